@@ -1,0 +1,176 @@
+"""Checks and conversions for the arrays that users pass in."""
+
+import math
+import operator
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+MAX_PIXELS = 250_000_000
+
+# The ranges that pictures are commonly stored in, narrowest first.
+_USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535))
+_RANGE_SAMPLE = 20_000
+
+
+def size_text(shape: Sequence[int]) -> str:
+    return "x".join(map(str, shape))
+
+
+def is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")  # Nothing is a tensor until the caller has loaded torch.
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def to_numpy(value: Any) -> np.ndarray:
+    if is_tensor(value):
+        narrow_float = value.is_floating_point() and value.element_size() < 4
+        return (value.float() if narrow_float else value).numpy(force=True)
+    return np.asarray(value)
+
+
+def as_count(value: Any, name: str) -> int:
+    """`value` as an integer of at least 1."""
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise ValueError(f"{name} is {value!r}. Pass a whole number of at least 1.") from None
+    if count < 1:
+        raise ValueError(f"{name} is {count}. Pass a whole number of at least 1.")
+    return count
+
+
+def check_size(shape: Sequence[int], name: str) -> None:
+    pixels = math.prod(shape)
+    if pixels == 0:
+        raise ValueError(f"{name} is empty: its size is {size_text(shape)}.")
+    if pixels > MAX_PIXELS:
+        raise ValueError(
+            f"{name} is {size_text(shape)}, over the limit of {MAX_PIXELS // 10**6} megapixels. "
+            "Scale it down or cut it into tiles."
+        )
+
+
+def check_same_size(shape: Sequence[int], name: str, expected: Sequence[int], other: str) -> None:
+    if tuple(shape) == tuple(expected):
+        return
+    advice = f"Pass a {name} of the {other}'s height and width."
+    if tuple(shape) == tuple(expected)[::-1]:
+        advice += (
+            " The two are swapped: photographs are turned upright by their EXIF rotation when read,"
+            f" so the {name} may need the same rotation."
+        )
+    raise ValueError(f"{name} is {size_text(shape)} but the {other} is {size_text(expected)}. {advice}")
+
+
+def as_bands(image: Any, volume: bool = False) -> np.ndarray:
+    """An array (channels last) or tensor (channels first) as `[H, W, C]`, or `[D, H, W, C]`."""
+    array, axes = to_numpy(image), 3 if volume else 2
+    if array.dtype.kind not in "buif":
+        raise ValueError(f"image has dtype {array.dtype}. Pass an array of real numbers.")
+    if array.ndim == axes:
+        array = array[..., None]
+    elif array.ndim != axes + 1:
+        layout = "[D, H, W] or [D, H, W, C]" if volume else "[H, W] or [H, W, C], or volume=True for 3-D"
+        raise ValueError(f"image has shape {array.shape}. Pass {layout}.")
+    elif is_tensor(image):
+        array = np.moveaxis(array, 0, -1)
+    check_size(array.shape[:-1], "image")
+    if array.shape[-1] == 0:
+        raise ValueError("image is empty: it has no channels.")
+    return array
+
+
+def as_mask(mask: Any, shape: Sequence[int]) -> np.ndarray:
+    array = to_numpy(mask)
+    check_same_size(array.shape, "mask", shape, "image")
+    inside = np.ascontiguousarray(array != 0)
+    if not inside.any():
+        raise ValueError("mask is empty: it excludes every pixel. It must be true where pixels count.")
+    return inside
+
+
+def clean_image(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """A finite, contiguous image in a dtype that the kernels take, with zeros outside the mask."""
+    if not image.dtype.isnative:
+        image = image.astype(image.dtype.newbyteorder("="))
+    if mask is not None:
+        image = np.where(mask[..., None], image, image.dtype.type(0))
+    if image.dtype.kind == "f" and not (math.isfinite(image.min()) and math.isfinite(image.max())):
+        where = np.unravel_index(np.argmin(np.isfinite(image)), image.shape)
+        value = "NaN" if np.isnan(image[where]) else "an infinite value"
+        raise ValueError(
+            f"image has {value} at pixel {tuple(map(int, where[:-1]))}, band {where[-1]}. "
+            "Replace it, or pass a mask that excludes it."
+        )
+    if image.dtype not in (np.uint8, np.uint16, np.float32, np.float64):
+        image = image.astype(np.float32 if image.dtype.itemsize <= 2 else np.float64)
+    return np.ascontiguousarray(image)
+
+
+def as_labels(labels: Any, name: str = "labels") -> np.ndarray:
+    """A 2-D or 3-D integer array."""
+    array = to_numpy(labels)
+    if array.ndim not in (2, 3):
+        raise ValueError(f"{name} has shape {array.shape}. Pass a label map of shape [H, W].")
+    check_size(array.shape, name)
+    if array.dtype.kind == "f":
+        if not (np.abs(array) < 2**63).all() or (array != np.floor(array)).any():
+            raise ValueError(f"{name} holds NaN or fractions. Pass a map of whole numbers.")
+        return array.astype(np.int64)
+    if array.dtype.kind not in "biu":
+        raise ValueError(f"{name} has dtype {array.dtype}. Pass a map of whole numbers.")
+    return array
+
+
+def as_truths(truths: Any, shape: Sequence[int], other: str) -> list[np.ndarray]:
+    """One label map, or a sequence of them, as a list of maps of `shape`."""
+    if len(truths) == 0:
+        raise ValueError("truths is empty. Pass a label map for each annotator.")
+    single = to_numpy(truths[0]).ndim == len(shape) - 1
+    maps = [as_labels(truth, "ground truth") for truth in ([truths] if single else truths)]
+    for truth in maps:
+        check_same_size(truth.shape, "ground truth", shape, other)
+    return maps
+
+
+def feature_scale(image: np.ndarray) -> float:
+    """The factor from stored values to feature values.
+
+    It depends on the dtype alone, so that features stay comparable between the images of a dataset.
+    """
+    return 1 / (256**image.itemsize - 1) if image.dtype.kind == "u" else 1.0
+
+
+def to_uint8(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+    """The picture in a clean image on 0..255, whatever range it was stored in."""
+    if image.dtype == np.uint8:
+        return image
+    pixels = image.reshape(-1, image.shape[-1]) if mask is None else image[mask]
+    sample = pixels
+    if len(pixels) > _RANGE_SAMPLE:
+        sample = pixels[np.random.default_rng(0).integers(len(pixels), size=_RANGE_SAMPLE)]
+    low, high = _picture_range(sample, pixels)
+    result = np.empty(image.shape, np.uint8)
+    source, target, block = image.reshape(-1), result.reshape(-1), 1 << 16
+    for start in range(0, source.size, block):  # In blocks, so that no float copy of the image is made.
+        values = source[start : start + block].astype(np.float64).clip(low, high)
+        target[start : start + block] = (values - low) * (255 / (high - low)) + 0.5
+    return result
+
+
+def _picture_range(sample: np.ndarray, pixels: np.ndarray) -> tuple[float, float]:
+    # Percentiles keep a few dead or saturated pixels from setting the scale.
+    low, high = map(float, np.percentile(sample, [1, 99]))
+    if low == high:
+        low, high = float(pixels.min()), float(pixels.max())
+    # What lies up to one span beyond the percentiles is highlights and shadows, not faults.
+    span = high - low
+    ordinary = sample[(sample >= low - span) & (sample <= high + span)]
+    low, high = min(low, float(ordinary.min())), max(high, float(ordinary.max()))
+    for bottom, top in _USUAL_RANGES:
+        if bottom <= low and high <= top and (span == 0 or 4 * (high - low) >= top - bottom):
+            return bottom, top
+    return (low, high) if span else (low - abs(low) - 1, high)

@@ -1,0 +1,59 @@
+"""How the regions of a label map overlap the segments of a ground truth."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spixgraph.core.jit import kernel
+from spixgraph.core.runs import OUTSIDE, Runs, encode, unique
+
+
+class Overlap(NamedTuple):
+    """A sparse contingency table, sorted by segment and then by region."""
+
+    region: np.ndarray  # [T]
+    segment: np.ndarray  # [T], from 0 to K-1
+    pixels: np.ndarray  # [T]
+    values: np.ndarray  # [K], each segment's label in the ground truth
+
+    def majority(self, count: int) -> np.ndarray:
+        """The segment that covers most of each region: the lowest in a tie, and -1 if there is none."""
+        return _majority(self.region, self.segment, self.pixels, count)
+
+
+def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: int | None = None) -> Overlap:
+    """Masked pixels, and those whose ground truth is `ignore`, are left out."""
+    truth_runs = encode(truth)
+    region, truth_run, length = _intersect(runs.stop, runs.label, truth_runs.stop)
+    value = truth_runs.label[truth_run]
+    kept = region != OUTSIDE if ignore is None else (region != OUTSIDE) & (value != ignore)
+    if not kept.all():
+        region, value, length = region[kept], value[kept], length[kept]
+    values, segment = unique(value)
+    keys, entry = unique(segment.astype(np.int64) * count + region)
+    pixels = np.bincount(entry, length, len(keys)).astype(np.int64)
+    return Overlap(keys % count, keys // count, pixels, values)
+
+
+@kernel
+def _intersect(stop: np.ndarray, label: np.ndarray, other_stop: np.ndarray) -> tuple[np.ndarray, ...]:
+    size = len(stop) + len(other_stop)
+    region, other_run, length = np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size, np.float64)
+    run, other, found, x, width = 0, 0, 0, 0, stop[-1]
+    while run < len(stop):
+        end = np.int64(min(stop[run], other_stop[other]))
+        region[found], other_run[found], length[found] = label[run], other, end - x
+        found += 1
+        run += stop[run] == end
+        other += other_stop[other] == end
+        x = 0 if end == width else end
+    return region[:found], other_run[:found], length[:found]
+
+
+@kernel
+def _majority(region: np.ndarray, segment: np.ndarray, pixels: np.ndarray, count: int) -> np.ndarray:
+    winner, most = np.full(count, -1, np.int64), np.zeros(count, np.int64)
+    for entry in range(len(region)):
+        if pixels[entry] > most[region[entry]]:
+            winner[region[entry]], most[region[entry]] = segment[entry], pixels[entry]
+    return winner
