@@ -1,0 +1,94 @@
+"""Find image files, and write files so that a kill leaves the old or the new one whole."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+PathLike = str | os.PathLike[str]
+
+IMAGE_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif"),
+    *(".ppm", ".pgm", ".pbm", ".webp", ".avif", ".jp2"),
+)
+
+
+def list_images(
+    folder: PathLike, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, excluding: PathLike | None = None
+) -> list[str]:
+    """The images below `folder`, as sorted relative names with `/`.
+
+    Hidden files and folders are skipped, and so is the folder `excluding`.
+    """
+    if not Path(folder).is_dir():
+        raise FileNotFoundError(f"{folder} is not a folder.")
+    skipped = () if excluding is None else (os.path.realpath(excluding),)
+    return sorted(_walk(os.fspath(folder), "", suffixes, skipped))
+
+
+def _walk(folder: str, prefix: str, suffixes: tuple[str, ...], skipped: tuple[str, ...]) -> Iterator[str]:
+    real = os.path.realpath(folder)
+    if real in skipped:  # Among them the folders above, which a link can lead back to.
+        return
+    with os.scandir(folder) as entries:
+        for entry in entries:
+            if entry.name.startswith(".") or entry.name == "__MACOSX":
+                continue
+            if entry.is_dir():
+                yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, (*skipped, real))
+            elif entry.name.lower().endswith(suffixes):
+                yield prefix + entry.name
+
+
+@contextmanager
+def naming(path: PathLike) -> Iterator[None]:
+    """Put the file's name into any error from reading it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise FileNotFoundError(f"{path} does not exist.") from None
+    except MemoryError:
+        raise
+    except Exception as error:  # Decoders raise many kinds of error for damaged files.
+        raise ValueError(f"cannot read {path}: {error}") from error
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """A temporary path that becomes `path` once the block has written it."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = target.with_name(f".{target.name}.partial")
+    try:
+        yield partial
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Keep other processes from writing into `folder`. A kill releases it."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise ValueError(f"another process is writing into {folder}. Wait for it to finish.") from None
+    with held:
+        yield
+
+
+def write_json(path: PathLike, content: Any) -> None:
+    with replacing(path) as partial:
+        partial.write_text(json.dumps(content, indent=1) + "\n")
+
+
+def read_json(path: PathLike) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error

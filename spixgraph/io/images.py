@@ -1,0 +1,168 @@
+"""Read images and label maps, and write label maps."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps, PngImagePlugin
+
+from spixgraph.core.arrays import as_bands, as_labels, as_mask, check_size, clean_image
+from spixgraph.io.files import PathLike, naming, replacing
+from spixgraph.io.tiff import read_tiff, write_tiff
+
+TIFF_SUFFIXES = (".tif", ".tiff")
+COLOR_LABEL = 1 << 24
+TRANSPARENT_LABEL = -1
+
+# Raster formats only: Pillow opens PostScript by running it.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000")
+_pillow_limit_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_pillow_limit_lock.acquire,
+        after_in_parent=_pillow_limit_lock.release,
+        after_in_child=_pillow_limit_lock.release,
+    )
+
+
+def read_image(path: PathLike, *, volume: bool = False) -> np.ndarray:
+    """Read an image file as a viewer shows it: upright, and on white where it is transparent.
+
+    Args:
+        path: A JPEG, PNG, TIFF, BMP, GIF, PPM, WebP, AVIF or JPEG 2000 file.
+        volume: Read the pages of a TIFF as the planes of a volume.
+
+    Returns:
+        `[H, W, C]` in the file's own dtype, with one channel for grey. `[D, H, W, C]` for a volume.
+    """
+    with naming(path):
+        if _is_tiff(path, volume):
+            return read_tiff(path, volume, as_shown=True)
+        with _open(path) as file:
+            return np.array(_shown(file))
+
+
+def read_labels(path: PathLike, *, volume: bool = False) -> np.ndarray:
+    """Read a label map as integers `[H, W]`, or `[D, H, W]` for a volume.
+
+    A palette file gives its indices and a grey one its levels. In a colour-coded file, a grey gives its
+    level and any other colour `0x1RRGGBB`, so a colour has the same label in every file. Where an alpha
+    channel is zero, the label is -1.
+    """
+    with naming(path):
+        if _is_tiff(path, volume):
+            return _labels_of(read_tiff(path, volume, as_shown=False))
+        with _open(path) as file:
+            if file.format in ("JPEG", "MPO"):
+                raise ValueError("JPEG compression blurs labels into false ones. Save label maps as PNG.")
+            return _labels_of(_stored(file))
+
+
+def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> None:
+    """Write a label map without loss: as a PNG for values from 0 to 65535, or as a TIFF for any.
+
+    A PNG keeps `note` as its comment.
+    """
+    array, suffix = as_labels(labels), Path(path).suffix.lower()
+    if suffix not in TIFF_SUFFIXES and (
+        suffix != ".png" or array.ndim != 2 or array.min() < 0 or array.max() > 65535
+    ):
+        raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
+    with replacing(path) as partial:
+        if suffix == ".png":
+            narrow = array.astype(np.uint8 if array.max() < 256 else np.uint16)
+            text = PngImagePlugin.PngInfo()
+            if note is not None:
+                text.add_text("Comment", note)
+            Image.fromarray(narrow).save(partial, "PNG", compress_level=1, pnginfo=text)
+        else:
+            write_tiff(partial, array)
+
+
+def read_note(path: PathLike) -> str | None:
+    """The note that `write_labels` left in a file, if it did."""
+    try:
+        with _open(path) as file:
+            return file.info.get("Comment")
+    except (OSError, ValueError):
+        return None
+
+
+def load_masked(source: Any, mask: Any = None, volume: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
+    """Any image and mask that a user may pass, as a clean channels-last array and booleans."""
+    image = load_image(source, volume)
+    inside = None if mask is None else as_mask(load_labels(mask, volume), image.shape[:-1])
+    return clean_image(image, inside), inside
+
+
+def load_image(source: Any, volume: bool = False) -> np.ndarray:
+    """A path, PIL image, tensor or array, as a channels-last array."""
+    if isinstance(source, str | os.PathLike):
+        source = read_image(source, volume=volume)
+    elif isinstance(source, Image.Image):
+        source = _shown(ImageOps.exif_transpose(source))
+    return as_bands(source, volume)
+
+
+def load_labels(source: Any, volume: bool = False) -> Any:
+    """The labels in a path or PIL image. Anything else is returned as it is."""
+    if isinstance(source, str | os.PathLike):
+        return read_labels(source, volume=volume)
+    if isinstance(source, Image.Image):
+        return _labels_of(_stored(ImageOps.exif_transpose(source)))
+    return source
+
+
+def _is_tiff(path: PathLike, volume: bool) -> bool:
+    is_tiff = os.fspath(path).lower().endswith(TIFF_SUFFIXES)
+    if volume and not is_tiff:
+        raise ValueError("a volume must be a TIFF file with one page a plane.")
+    return is_tiff
+
+
+@contextmanager
+def _open(path: PathLike) -> Iterator[Image.Image]:
+    # Pillow's size limit is global and below ours, so it is lifted just while the header is parsed.
+    with Path(path).open("rb") as stream:
+        with _pillow_limit_lock:
+            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+            try:
+                file = Image.open(stream, formats=_FORMATS)
+            except Image.UnidentifiedImageError:
+                raise ValueError("it is not an image in a format that spixgraph reads.") from None
+            finally:
+                Image.MAX_IMAGE_PIXELS = limit
+        check_size(file.size[::-1], "the image")
+        ImageOps.exif_transpose(file, in_place=True)
+        yield file
+
+
+def _shown(image: Image.Image) -> np.ndarray:
+    if not image.mode.startswith(("I", "F")):
+        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        image = image if image.mode == mode else image.convert(mode)
+    return np.atleast_3d(np.asarray(image))
+
+
+def _stored(image: Image.Image) -> np.ndarray:
+    return np.atleast_3d(np.array(image))
+
+
+def _labels_of(stored: np.ndarray) -> np.ndarray:
+    channels = stored.shape[-1]
+    if channels > 4 or (channels > 2 and stored.dtype != np.uint8):
+        raise ValueError(f"a label map is grey, palette or 8-bit colour, not {channels} x {stored.dtype}.")
+    labels = as_labels(stored[..., 0], "the label map")
+    labels = labels.astype(np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64)
+    if channels > 2:
+        color = labels << 16 | stored[..., 1].astype(np.int32) << 8 | stored[..., 2]
+        labels = np.where(color == labels * 0x010101, labels, color | COLOR_LABEL)
+    if channels in (2, 4):
+        labels[stored[..., -1] == 0] = TRANSPARENT_LABEL
+    return labels
