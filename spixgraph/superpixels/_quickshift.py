@@ -1,0 +1,43 @@
+"""Quick shift (Vedaldi and Soatto, ECCV 2008), from scikit-image."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.runs import Runs, numbered
+from spixgraph.superpixels.method import Method
+from spixgraph.superpixels.seeds import mean_area
+
+# The time a pixel grows with the square of the kernel; wider ones add little once small pieces are absorbed.
+_WIDEST_KERNEL = 3.0
+
+
+def quickshift(
+    image: Any, n_segments: int = 600, *, ratio: float = 0.5, kernel_size: float | None = None, mask: Any = None
+) -> np.ndarray:
+    """Superpixels around the modes of position and colour. Arguments and result are as for `slic`.
+
+    Args:
+        ratio: The weight of colour against position, from 0 to 1.
+        kernel_size: The width of the density estimate in pixels. By default it follows from `n_segments`.
+    """
+    return QUICKSHIFT.label_map(image, n_segments, mask, False, ratio=ratio, kernel_size=kernel_size)
+
+
+def _find(
+    picture: np.ndarray, count: int, mask: np.ndarray | None, *, ratio: float = 0.5, kernel_size: float | None = None
+) -> Runs:
+    from skimage import segmentation
+
+    if picture.ndim != 3:
+        raise ValueError("quickshift works on 2-D images. For a volume use slic, watershed or grid.")
+    side = math.sqrt(mean_area(picture, count, mask))
+    width = min(max(side / 8, 1), _WIDEST_KERNEL) if kernel_size is None else kernel_size
+    rgb = picture.shape[-1] == 3
+    values = picture / 255 if rgb else picture * (100 / 255)  # Other bands get the range of Lab.
+    labels = segmentation.quickshift(values, ratio, width, max(side / 2, 1.5), convert2lab=rgb, rng=0)
+    return numbered(labels, mask)[0]
+
+
+QUICKSHIFT = Method(_find, version=1)

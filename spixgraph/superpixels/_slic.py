@@ -1,0 +1,84 @@
+"""SLIC superpixels (Achanta et al., TPAMI 2012)."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import as_count
+from spixgraph.core.lanes import WIDTH
+from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.superpixels.color import mixing
+from spixgraph.superpixels.kmeans import cluster, local_contrast
+from spixgraph.superpixels.method import Method
+from spixgraph.superpixels.seeds import masked_count, seed_grid
+
+# Colours are scaled to this local contrast. Photographs have about as much in Lab, so `compactness`
+# means what it does elsewhere, and dim, noisy and many-band images need no other value.
+_TYPICAL_CONTRAST = 10.0
+_NO_MASK = np.empty((0, 0), bool)
+
+
+def slic(
+    image: Any,
+    n_segments: int = 600,
+    *,
+    compactness: float = 10.0,
+    iterations: int = 5,
+    mask: Any = None,
+    volume: bool = False,
+) -> np.ndarray:
+    """Cut an image into compact, connected superpixels by local k-means.
+
+    Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: How many superpixels. The result has at most this many, and usually exactly.
+        compactness: Higher gives squarer superpixels, lower follows edges more closely. Try 5 to 40.
+        iterations: Rounds of k-means. More than 10 changes little.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+        volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask.
+    """
+    return SLIC.label_map(image, n_segments, mask, volume, compactness=compactness, iterations=iterations)
+
+
+def _find(
+    picture: np.ndarray, count: int, mask: np.ndarray | None, *, compactness: float = 10.0, iterations: int = 5
+) -> Runs:
+    if not 1e-3 <= compactness <= 1e6:
+        raise ValueError(f"compactness is {compactness}. Pass a positive number, such as 10.")
+    iterations = as_count(iterations, "iterations")
+    if mask is None:
+        labels = _cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), compactness, iterations)
+    else:
+        box = _bounding_box(mask)
+        inside = np.ascontiguousarray(mask[box])
+        grid = seed_grid(inside.shape, masked_count(count, inside))
+        labels = np.full(mask.shape, OUTSIDE, np.int32)
+        labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, compactness, iterations)
+    return encode(labels)
+
+
+def _cells(
+    picture: np.ndarray, mask: np.ndarray, grid: tuple[int, ...], compactness: float, iterations: int
+) -> np.ndarray:
+    *shape, bands = picture.shape
+    one_plane = (1,) * (3 - len(shape))
+    rows = picture.reshape(-1, shape[-1] * bands)
+    inside = mask.reshape(-1, shape[-1]) if mask.size else mask
+    layout = rows, inside, (*one_plane, *shape), one_plane + grid, mixing(bands)
+    weight = np.float32(_TYPICAL_CONTRAST / compactness / local_contrast(*layout))
+    labels = np.empty(math.prod(shape) + WIDTH, np.int32)
+    cluster(*layout, weight, iterations, labels)
+    return labels[:-WIDTH].reshape(shape)
+
+
+def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    axes = range(mask.ndim)
+    used = [np.flatnonzero(mask.any(tuple(other for other in axes if other != axis))) for axis in axes]
+    return tuple(slice(each[0], each[-1] + 1) for each in used)
+
+
+SLIC = Method(_find, version=1)

@@ -1,0 +1,54 @@
+"""What all superpixel methods share."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import as_count, as_labels, check_same_size, to_uint8
+from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.images import load_masked
+from spixgraph.superpixels.connect import connect
+
+
+@dataclass(frozen=True)
+class Method:
+    """A way to find superpixels.
+
+    Attributes:
+        find: From a uint8 picture, a count, a mask or None, and keyword options, to labelled runs. They
+            may be in pieces, and too many.
+        version: Recorded in recipes. Raise it with any change to the output.
+    """
+
+    find: Callable[..., Any]
+    version: int
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        known = self.find.__kwdefaults__ or {}
+        if unknown := options.keys() - known.keys():
+            raise ValueError(f"the method has no option {unknown.pop()!r}. It takes: {', '.join(known) or 'none'}.")
+
+    def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
+        picture, count = to_uint8(image, mask), as_count(n_segments, "n_segments")
+        return connect(self.find(picture, count, mask, **options), picture, count)
+
+    def label_map(self, source: Any, n_segments: int, mask: Any, volume: bool, **options: Any) -> np.ndarray:
+        image, inside = load_masked(source, mask, volume)
+        return self.runs(image, n_segments, inside, **options).paint()
+
+
+class UserMethod(Method):
+    """A user's function. It sees the image in its own dtype, and each piece of its labels becomes a region."""
+
+    def check_options(self, options: Mapping[str, Any]) -> None:
+        """The function checks its own."""
+
+    def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
+        parameters = inspect.signature(self.find).parameters
+        wanted = {name: value for name, value in (("n_segments", n_segments), ("mask", mask)) if name in parameters}
+        labels = as_labels(self.find(image.copy(), **(wanted | options)), "the method's result")
+        check_same_size(labels.shape, "label map", image.shape[:-1], "image")
+        return connect(numbered(labels, mask)[0], to_uint8(image, mask), labels.size)
