@@ -1,0 +1,12 @@
+from .benchmark import Benchmark as Benchmark
+from .benchmark import evaluate_hierarchies as evaluate_hierarchies
+from .benchmark import evaluate_partitions as evaluate_partitions
+from .benchmark import ucm2_partition as ucm2_partition
+from .regions import covering as covering
+from .regions import rand_index as rand_index
+from .regions import split_variation_of_information as split_variation_of_information
+from .regions import variation_of_information as variation_of_information
+from .superpixels import asa as asa
+from .superpixels import boundary_recall as boundary_recall
+from .superpixels import compactness as compactness
+from .superpixels import undersegmentation_error as undersegmentation_error

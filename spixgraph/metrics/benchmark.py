@@ -1,0 +1,133 @@
+"""Region scores of a whole set of images over a range of thresholds: ODS, OIS and best."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from spixgraph.core.arrays import as_count
+from spixgraph.core.runs import Runs
+from spixgraph.metrics.regions import ImageScores, overlaps, score_groupings, score_labels
+
+
+class Cuttable(Protocol):
+    """What the benchmark needs of a `Hierarchy`."""
+
+    @property
+    def leaves(self) -> Runs: ...
+
+    @property
+    def num_leaves(self) -> int: ...
+
+    def groupings(self, thresholds: Any) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One metric over a set of images.
+
+    Attributes:
+        values: The metric at each threshold.
+        ods: Its best value at one threshold for the whole set.
+        ods_threshold: That threshold.
+        ois: Its value when each image takes its own best threshold.
+    """
+
+    values: np.ndarray
+    ods: float
+    ods_threshold: float
+    ois: float
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """The result of the BSDS500 region benchmark. Covering pools all images; the others average them.
+
+    Attributes:
+        best_covering: The covering when each true region takes its own best threshold.
+        false_merges: At each threshold, the part of VI that is H(truth | result).
+        false_splits: The rest of it, H(result | truth).
+    """
+
+    thresholds: np.ndarray
+    covering: Curve
+    rand_index: Curve
+    variation_of_information: Curve
+    best_covering: float
+    false_merges: np.ndarray
+    false_splits: np.ndarray
+
+    def at(self, index: int) -> dict[str, float]:
+        """The scores at `thresholds[index]`."""
+        return {
+            "threshold": float(self.thresholds[index]),
+            "covering": float(self.covering.values[index]),
+            "rand_index": float(self.rand_index.values[index]),
+            "variation_of_information": float(self.variation_of_information.values[index]),
+            "false_merges": float(self.false_merges[index]),
+            "false_splits": float(self.false_splits[index]),
+        }
+
+
+def even_thresholds(count: int = 99) -> np.ndarray:
+    """The official benchmark's thresholds, k / (count + 1)."""
+    return np.arange(1, as_count(count, "thresholds") + 1) / (count + 1)
+
+
+def evaluate_hierarchies(
+    hierarchies: Iterable[Cuttable], truths: Iterable[Any], thresholds: Any = 99, *, ignore: int | None = None
+) -> Benchmark:
+    """Score each image's hierarchy against its list of ground truths.
+
+    Args:
+        thresholds: How many even steps between 0 and 1, or the thresholds themselves.
+        ignore: A ground-truth label whose pixels don't count.
+    """
+    levels = even_thresholds(thresholds) if np.ndim(thresholds) == 0 else np.asarray(thresholds, float)
+    scores = []
+    for hierarchy, image_truths in zip(hierarchies, truths, strict=True):
+        tables = overlaps(hierarchy.leaves, hierarchy.num_leaves, image_truths, ignore)
+        scores.append(score_groupings(tables, hierarchy.groupings(levels)))
+    return summarise(scores, levels)
+
+
+def evaluate_partitions(
+    partitions: Iterable[Sequence[Any]], truths: Iterable[Any], *, ignore: int | None = None
+) -> Benchmark:
+    """Score T label maps for each image, which need not be nested. Their thresholds count from 0 to T-1."""
+    scores = []
+    for maps, image_truths in zip(partitions, truths, strict=True):
+        covered, best, area, *others = zip(*(score_labels(each, image_truths, ignore) for each in maps), strict=True)
+        scores.append(ImageScores(np.concatenate(covered), np.max(best, 0), area[0], *map(np.concatenate, others)))
+    return summarise(scores, np.arange(len(scores[0].covered) if scores else 0))
+
+
+def ucm2_partition(ucm2: np.ndarray, threshold: float) -> np.ndarray:
+    """The label map `[H, W]` of a contour map `[2H + 1, 2W + 1]`, as the official benchmark reads it."""
+    from scipy.ndimage import label
+
+    return label(ucm2 <= threshold, np.ones((3, 3)))[0][1::2, 1::2]
+
+
+def summarise(scores: Sequence[ImageScores], thresholds: np.ndarray) -> Benchmark:
+    if not scores:
+        raise ValueError("there are no images to score.")
+    covered, best, area, *others = zip(*scores, strict=True)
+    rand, merges, splits = map(np.stack, others)
+
+    def curve(by_image: np.ndarray, total: float, sign: int) -> Curve:
+        values = by_image.sum(0) / total
+        ods = int(np.argmax(sign * values))
+        ois = sign * (sign * by_image).max(1).sum() / total
+        return Curve(values, float(values[ods]), float(thresholds[ods]), float(ois))
+
+    return Benchmark(
+        thresholds,
+        covering=curve(np.stack(covered), sum(area), 1),
+        rand_index=curve(rand, len(scores), 1),
+        variation_of_information=curve(merges + splits, len(scores), -1),
+        best_covering=float(np.concatenate(best).sum() / sum(area)),
+        false_merges=merges.mean(0),
+        false_splits=splits.mean(0),
+    )

@@ -1,0 +1,107 @@
+"""The BSDS500 region benchmark: covering, Rand index and variation of information."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from spixgraph.core.arrays import as_labels, as_truths
+from spixgraph.core.jit import kernel
+from spixgraph.core.overlap import Overlap, overlap
+from spixgraph.core.runs import Runs, numbered
+
+
+class ImageScores(NamedTuple):
+    """The scores of T partitions of one image. Rand index and VI are means over annotators."""
+
+    covered: np.ndarray  # [T] area times best IoU, summed over all annotators' segments
+    best_by_segment: np.ndarray  # [K] the same for each segment, in the partition that suits it best
+    area: float  # the area of all those segments
+    rand_index: np.ndarray  # [T]
+    false_merges: np.ndarray  # [T] H(truth | result), in bits
+    false_splits: np.ndarray  # [T] H(result | truth), in bits
+
+
+def covering(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
+    """The covering of the ground truth: each true region's best IoU, weighted by its area.
+
+    Args:
+        labels: A label map.
+        truths: A label map for each annotator, or just one.
+        ignore: A ground-truth label whose pixels don't count.
+    """
+    scores = score_labels(labels, truths, ignore)
+    return float(scores.covered[0] / scores.area)
+
+
+def rand_index(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
+    """The share of pixel pairs on which result and annotator agree, averaged over annotators (PRI)."""
+    return float(score_labels(labels, truths, ignore).rand_index[0])
+
+
+def variation_of_information(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
+    """The variation of information in bits, averaged over annotators. Lower is better."""
+    return sum(split_variation_of_information(labels, truths, ignore=ignore))
+
+
+def split_variation_of_information(labels: Any, truths: Any, *, ignore: int | None = None) -> tuple[float, float]:
+    """Its two terms: false merges, H(truth | result), and false splits, H(result | truth)."""
+    scores = score_labels(labels, truths, ignore)
+    return float(scores.false_merges[0]), float(scores.false_splits[0])
+
+
+def overlaps(runs: Runs, count: int, truths: Any, ignore: int | None) -> list[Overlap]:
+    """A table for each annotator who labelled any pixel."""
+    tables = [overlap(runs, count, truth, ignore) for truth in as_truths(truths, runs.shape, "label map")]
+    tables = [table for table in tables if len(table.pixels)]
+    if not tables:
+        raise ValueError(f"every pixel of the ground truth is {ignore}, the ignored label.")
+    return tables
+
+
+def score_labels(labels: Any, truths: Any, ignore: int | None = None) -> ImageScores:
+    runs, values = numbered(as_labels(labels))
+    return score_groupings(overlaps(runs, len(values), truths, ignore), np.arange(len(values))[None])
+
+
+def score_groupings(tables: Sequence[Overlap], groupings: np.ndarray) -> ImageScores:
+    """Score T ways `[T, N]` to group the tables' N regions, with no further look at the pixels."""
+    covered, measures = zip(*(_score(*table[:3], len(table.values), groupings) for table in tables), strict=True)
+    by_segment = np.concatenate(covered, 1)
+    area = float(sum(table.pixels.sum() for table in tables))
+    return ImageScores(by_segment.sum(1), by_segment.max(0), area, *np.mean(measures, 0))
+
+
+@kernel
+def _score(
+    region: np.ndarray, segment: np.ndarray, pixels: np.ndarray, segments: int, groupings: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    segment_area, segment_end = np.zeros(segments), np.zeros(segments + 1, np.int64)
+    total, groups = 0.0, 0
+    for entry in range(len(region)):
+        segment_area[segment[entry]] += pixels[entry]
+        segment_end[segment[entry] + 1] = entry + 1
+        total += pixels[entry]
+    for value in groupings.flat:
+        groups = max(groups, value + 1)
+    covered, measures = np.zeros((len(groupings), segments)), np.zeros((3, len(groupings)))
+    shared = np.zeros(groups)
+    for level in range(len(groupings)):
+        group, group_area = groupings[level], np.zeros(groups)
+        for entry in range(len(region)):
+            group_area[group[region[entry]]] += pixels[entry]
+        disagreeing = 0.0
+        for each in range(segments):
+            for entry in range(segment_end[each], segment_end[each + 1]):
+                shared[group[region[entry]]] += pixels[entry]
+            for entry in range(segment_end[each], segment_end[each + 1]):
+                index = group[region[entry]]
+                both, ours, theirs = shared[index], group_area[index], segment_area[each]
+                if both:
+                    shared[index] = 0
+                    covered[level, each] = max(covered[level, each], theirs * both / (ours + theirs - both))
+                    disagreeing += both * (ours + theirs - 2 * both)
+                    measures[1, level] += both / total * np.log2(ours / both)
+                    measures[2, level] += both / total * np.log2(theirs / both)
+        measures[0, level] = 1 - disagreeing / max(total * (total - 1), 1.0)
+    return covered, measures
