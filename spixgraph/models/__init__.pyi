@@ -1,0 +1,1 @@
+from .merge_net import MergeNet as MergeNet

@@ -1,0 +1,84 @@
+"""Frozen timm networks that describe a photograph."""
+
+import threading
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor
+
+from spixgraph.core.resize import resized, to_working_size
+from spixgraph.models.hardware import has_bfloat16
+
+_PLAIN_TRANSFORMERS = ["vision_transformer", "deit", "eva"]
+_loading = threading.Lock()
+
+
+def pretrained(name: str, folder: str | None = None, **options: Any) -> Any:
+    """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`."""
+    if not timm.is_model(name):
+        raise ValueError(f"{name!r} is not a timm model. Pass a name such as 'resnet18.a1_in1k'.")
+    if folder is not None:
+        weights = Path(folder) / "model.safetensors"
+        if not weights.is_file():
+            raise FileNotFoundError(f"{weights} does not exist. It should hold the weights of {name}.")
+        options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
+    try:
+        return timm.create_model(name, pretrained=True, **options)
+    except Exception as error:  # The hub's client, the network and the file's reader each have their own.
+        reason = str(error).strip().partition("\n")[0]
+        if folder is not None:
+            raise ValueError(f"cannot load {weights} as {name}: {reason}") from error
+        raise OSError(
+            f"could not download the backbone {name} from the Hugging Face hub. Check the connection, or "
+            f"save model.safetensors from https://huggingface.co/timm/{name} in a folder and name that "
+            f"folder with backbone_folder= (--backbone-folder). The cause: {reason}"
+        ) from error
+
+
+class Backbone:
+    """Maps a photograph to coarse feature maps: a transformer's middle and last blocks, or a CNN's last stages."""
+
+    def __init__(self, name: str, folder: str | None, device: str) -> None:
+        self.is_transformer = timm.is_model(name) and timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
+        options = {"dynamic_img_size": True} if self.is_transformer else {"features_only": True}
+        self.device = torch.device(device)
+        with torch.random.fork_rng(devices=[]):  # Building it draws random weights; the caller's seed must hold.
+            self.network = pretrained(name, folder, **options).eval().requires_grad_(False).to(self.device)
+        self.config = self.network.pretrained_cfg
+        self.mean, self.spread = (
+            255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std")
+        )
+
+    @torch.no_grad()
+    def __call__(self, photograph: np.ndarray) -> list[Tensor]:
+        """Float32 maps `[C, h, w]` from uint8 RGB of any size."""
+        if self.is_transformer:
+            pixels = to_working_size(photograph, self.network.patch_embed.patch_size[0])
+        elif self.config.get("fixed_input_size"):
+            pixels = resized(photograph, *self.config["input_size"][1:])
+        else:
+            pixels = to_working_size(photograph, 32)
+        batch = ((torch.from_numpy(pixels).to(self.device) - self.mean) / self.spread)[None].permute(0, 3, 1, 2)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
+            if self.is_transformer:
+                depth = len(self.network.blocks)
+                blocks = [depth // 2 - 1, depth - 1]
+                maps = self.network.forward_intermediates(batch, blocks, norm=True, intermediates_only=True)
+            else:
+                maps = self.network(batch)[-3:]
+                if getattr(self.network, "output_fmt", None) == "NHWC":
+                    maps = [each.permute(0, 3, 1, 2) for each in maps]
+        return [each[0].float() for each in maps]
+
+
+_cached_backbone = lru_cache(maxsize=2)(Backbone)
+
+
+def load_backbone(name: str, folder: str | None = None, device: str = "cpu") -> Backbone:
+    """The backbone, loaded once for all images and threads."""
+    with _loading:
+        return _cached_backbone(name, folder, device)

@@ -1,0 +1,62 @@
+"""A model's folder: `model.json` and `weights.safetensors`. `docs/formats.md` describes both."""
+
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from spixgraph.io.files import PathLike, read_json, replacing, write_json
+
+FORMAT_VERSION = 1
+CONFIG, WEIGHTS = "model.json", "weights.safetensors"
+SHIPPED = Path(__file__).with_name("weights")
+
+
+def save_model(folder: PathLike, config: dict[str, Any], network: nn.Module) -> None:
+    write_tensors(Path(folder) / WEIGHTS, network.state_dict())
+    write_json(Path(folder) / CONFIG, {"format": "spixgraph-model", "version": FORMAT_VERSION, **config})
+
+
+def find_model(name_or_folder: PathLike) -> Path:
+    """A shipped model's folder by its name, or the given folder. "./accurate" is always a folder."""
+    shipped = sorted(path.parent.name for path in SHIPPED.glob(f"*/{CONFIG}"))
+    if name_or_folder in shipped:
+        return SHIPPED / name_or_folder
+    if not (Path(name_or_folder) / CONFIG).is_file():
+        raise FileNotFoundError(
+            f"{name_or_folder} is neither a shipped model ({', '.join(shipped)}) nor a folder with a {CONFIG}."
+        )
+    return Path(name_or_folder)
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    config = read_json(folder / CONFIG)
+    if not isinstance(config, dict) or config.get("format") != "spixgraph-model":
+        raise ValueError(f"{folder / CONFIG} does not describe a spixgraph model.")
+    if config.get("version") != FORMAT_VERSION:
+        raise ValueError(
+            f"{folder} has model format {config.get('version')}, and this release reads {FORMAT_VERSION}. "
+            "Upgrade spixgraph."
+        )
+    return config
+
+
+def load_weights(folder: Path, network: nn.Module) -> None:
+    try:
+        network.load_state_dict(read_tensors(folder / WEIGHTS))
+    except RuntimeError as error:
+        raise ValueError(f"{folder / WEIGHTS} does not fit the network that {CONFIG} describes.") from error
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    with replacing(path) as partial:  # `save_file` would make it readable by its owner alone.
+        partial.write_bytes(save({key: value.detach().cpu().contiguous() for key, value in tensors.items()}))
+
+
+def read_tensors(path: Path) -> dict[str, Tensor]:
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise ValueError(f"{path} is damaged: {error}") from error

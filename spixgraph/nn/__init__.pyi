@@ -1,0 +1,1 @@
+from .edge_classifier import EdgeClassifier as EdgeClassifier

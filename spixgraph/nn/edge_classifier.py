@@ -1,0 +1,86 @@
+"""A network that says which neighbouring regions belong together."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+from torch_geometric.utils import scatter
+
+
+def mlp(in_channels: int, hidden_channels: int, out_channels: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(in_channels, hidden_channels), nn.GELU(), nn.Linear(hidden_channels, out_channels))
+
+
+class EdgeClassifier(MessagePassing):
+    r"""Scores each edge, symmetrically in its two nodes. A positive logit means "merge".
+
+    Each round updates the state of every pair of neighbours, and then of every node:
+
+    .. math::
+        e_{ij} \leftarrow e_{ij} + f(e_{ij}, h_i + h_j, |h_i - h_j|), \qquad
+        h_i \leftarrow h_i + g(h_i, \operatorname{mean}_j e_{ij}, \operatorname{mean}_j \sigma(w e_{ij}) h_j)
+
+    The two directions of an edge are one pair: their features are averaged and their logits are equal.
+
+    Shapes:
+        x `[N, node_channels]`, edge_index `[2, E]`, edge_attr `[E, edge_channels]` -> `[E]`
+    """
+
+    def __init__(
+        self, node_channels: int, edge_channels: int, hidden_channels: int = 96, num_layers: int = 3
+    ) -> None:
+        super().__init__(aggr="mean")
+        width = hidden_channels
+        self.node_channels, self.edge_channels = node_channels, edge_channels
+        self.node_encoder = mlp(node_channels, width, width)
+        self.edge_encoder = mlp(edge_channels + 1, width, width)
+        self.node_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_layers))
+        self.edge_norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(num_layers))
+        self.edge_updates = nn.ModuleList(mlp(3 * width, width, width) for _ in range(num_layers))
+        self.gates = nn.ModuleList(nn.Linear(width, 1) for _ in range(num_layers - 1))
+        self.node_updates = nn.ModuleList(mlp(3 * width, width, width) for _ in range(num_layers - 1))
+        self.head = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 1))
+
+    def reset_parameters(self) -> None:
+        super().reset_parameters()
+        for module in self.modules():
+            if isinstance(module, nn.Linear | nn.LayerNorm):
+                module.reset_parameters()
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None = None) -> Tensor:
+        return self.logits_and_states(x, edge_index, edge_attr)[0]
+
+    def logits_and_states(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The logits `[E]`, and the final node states `[N, hidden_channels]`."""
+        if edge_attr is None:
+            edge_attr = x.new_empty(edge_index.size(1), 0)
+        expected = (self.node_channels,), (edge_index.size(1), self.edge_channels)
+        if (x.shape[1:], edge_attr.shape) != expected:
+            raise ValueError(
+                f"x is {list(x.shape)} and edge_attr {list(edge_attr.shape)}, but this classifier "
+                f"takes [N, {self.node_channels}] and {list(expected[1])}."
+            )
+        low, high = torch.minimum(*edge_index), torch.maximum(*edge_index)
+        keys, pair_of_edge = torch.unique(low * len(x) + high, return_inverse=True)
+        pairs = torch.stack([keys // len(x), keys % len(x)])
+        both_ways = torch.cat([pairs, pairs.flip(0)], 1)
+
+        attributes = scatter(edge_attr, pair_of_edge, 0, len(keys), "mean")
+        # The constant column lets a graph have no edge features at all.
+        edges = self.edge_encoder(torch.cat([attributes, attributes.new_ones(len(keys), 1)], 1))
+        nodes = self.node_encoder(x)
+        for layer, update in enumerate(self.edge_updates):
+            h = self.node_norms[layer](nodes)
+            edges = edges + update(self.edge_updater(pairs, h=h, state=self.edge_norms[layer](edges)))
+            if layer < len(self.node_updates):
+                gate = self.gates[layer](edges).sigmoid()
+                heard = self.propagate(both_ways, h=h, state=edges.repeat(2, 1), gate=gate.repeat(2, 1))
+                nodes = nodes + self.node_updates[layer](torch.cat([h, heard], 1))
+        return self.head(edges).squeeze(1).index_select(0, pair_of_edge), nodes
+
+    def edge_update(self, h_i: Tensor, h_j: Tensor, state: Tensor) -> Tensor:
+        return torch.cat([state, h_i + h_j, (h_i - h_j).abs()], 1)
+
+    def message(self, h_j: Tensor, state: Tensor, gate: Tensor) -> Tensor:
+        return torch.cat([state, gate * h_j], 1)
