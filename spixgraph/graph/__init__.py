@@ -1,0 +1,5 @@
+"""Label map to region graph: adjacency, features and targets."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,3 @@
+from .columns import Columns as Columns
+from .recipe import Recipe as Recipe
+from .region_graph import RegionGraph as RegionGraph

@@ -1,0 +1,136 @@
+"""Round trips with networkx and scikit-image's `RAG`."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import torch
+
+from spixgraph.core.arrays import as_labels, to_numpy
+from spixgraph.core.runs import OUTSIDE, numbered
+from spixgraph.graph.moments import geometry
+from spixgraph.graph.recipe import pixel_map
+from spixgraph.graph.region_graph import RegionGraph
+
+
+def to_networkx(graph: RegionGraph) -> nx.Graph:
+    """An undirected graph on the nodes 0..N-1, with every key as an attribute of a node, an edge or the graph.
+
+    Rows are Python numbers and lists. An edge has the values of its direction from the lower node.
+    """
+    return _fill(nx.Graph(), graph)
+
+
+def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> Any:
+    """A scikit-image `RAG` like that of `rag_mean_color`, for use with `graph.label_map.numpy()`.
+
+    Colours are the `mean_*` columns times 255, which are an 8-bit image's own values. Each edge also has
+    its boundary length as `count`.
+
+    Args:
+        mode: The edges' `weight`: "distance" between the colours, for `merge_hierarchical` and
+            `cut_threshold`, or "similarity", `exp(-distance ** 2 / sigma)`, for `cut_normalized`.
+    """
+    from skimage.graph import RAG
+
+    if mode not in ("distance", "similarity"):
+        raise ValueError(f"mode is {mode!r}. Pass 'distance' or 'similarity'.")
+    means = [place for place, name in enumerate(graph.columns.node) if name.startswith("mean_")]
+    if not means:
+        raise ValueError("the graph has no mean colours. Build it from an image, with the 'color' feature.")
+    colors, rag = 255 * to_numpy(graph.x[:, means]).astype(np.float64), _fill(RAG(), graph)
+    for node, values in rag.nodes(data=True):
+        area = int(values["area"])
+        values |= {"labels": [node], "pixel count": area, "mean color": colors[node], "total color": colors[node] * area}
+    for a, b, values in rag.edges(data=True):
+        distance = float(np.linalg.norm(colors[a] - colors[b]))
+        weight = distance if mode == "distance" else float(np.exp(-(distance**2) / sigma))
+        values |= {"weight": weight, "count": values["edge_length"]}
+    return rag
+
+
+def from_networkx(source: nx.Graph, labels: Any = None) -> RegionGraph:
+    """The `RegionGraph` of a networkx graph or a `RAG`, with nodes in sorted order, not in insertion order.
+
+    Numeric attributes that all nodes or all edges have become keys; an edge's start with `edge_`.
+    A `RAG`'s "mean color" becomes `mean_color`, and its `weight` becomes `edge_weight`.
+
+    Args:
+        labels: The label map whose values the nodes are. It gives the pixel map, `pos` and `area`.
+            A node with a list of `labels`, as merging a `RAG` leaves them, gets all those pixels.
+    """
+    if source.is_directed() or source.is_multigraph() or len(source) == 0:
+        raise ValueError("from_networkx takes an undirected graph with at least one node and no parallel edges.")
+    nodes = sorted(source)
+    number = {node: index for index, node in enumerate(nodes)}
+    ways = sorted((number[a], number[b]) for a in nodes for b in source[a] if a != b)
+    values = dict(source.graph)
+    empty_edge_keys = values.pop("edge_keys", {})
+    values |= _stacked([source.nodes[node] for node in nodes], "")
+    values |= _stacked([source[nodes[a]][nodes[b]] for a, b in ways], "edge_") if ways else empty_edge_keys
+    values |= {"edge_index": np.array(ways, np.int64).reshape(-1, 2).T.copy(), "num_nodes": len(nodes)}
+    members = {label: number[node] for node in nodes for label in source.nodes[node].get("labels", [node])}
+    if labels is not None:
+        values.pop("pixel_mask", None)
+        values |= _pixels(as_labels(labels), members, len(nodes))
+    elif "pixel_index" in values:
+        stored = RegionGraph.from_arrays({key: values.pop(key) for key in _PIXEL_KEYS if key in values})
+        values |= _pixels(stored.label_map.numpy(), members, len(nodes), must_cover=False)
+    return RegionGraph.from_arrays(values)
+
+
+_PIXEL_KEYS = ("pixel_index", "pixel_mask", "image_size")
+
+
+def _fill(target: nx.Graph, graph: RegionGraph) -> nx.Graph:
+    if "ptr" in graph:
+        raise ValueError("this is a batch of graphs. Pass one at a time, as in batch[0].")
+    upper = graph.edge_index[0] < graph.edge_index[1]
+    by_node, by_edge = {}, {}
+    for key, value in graph.items():
+        if key in ("edge_index", "num_nodes"):
+            continue
+        if not isinstance(value, torch.Tensor):
+            target.graph[key] = value
+        elif key.startswith("edge_"):
+            by_edge[key] = value[upper]
+        elif graph.is_node_attr(key):
+            by_node[key] = value.tolist()
+        else:
+            target.graph[key] = to_numpy(value).copy()
+    if not upper.any():  # With no edge to carry them, the edge keys' shapes would be lost.
+        target.graph["edge_keys"] = {key: to_numpy(value) for key, value in by_edge.items()}
+    for node in range(graph.num_nodes):
+        nx.Graph.add_node(target, node, **{key: rows[node] for key, rows in by_node.items()})
+    edge_rows = {key: value.tolist() for key, value in by_edge.items()}
+    for edge, (a, b) in enumerate(graph.edge_index[:, upper].T.tolist()):
+        nx.Graph.add_edge(target, a, b, **{key: rows[edge] for key, rows in edge_rows.items()})
+    if hasattr(target, "max_id"):  # A RAG numbers merged nodes from here.
+        target.max_id = graph.num_nodes - 1
+    return target
+
+
+def _stacked(records: list[dict[str, Any]], prefix: str) -> dict[str, np.ndarray]:
+    values = {}
+    for name in records[0]:
+        rows = [record.get(name) for record in records]
+        if name == "labels" or len({np.shape(row) for row in rows}) > 1:
+            continue
+        array, key = np.array(rows), str(name).replace(" ", "_")
+        if array.dtype.kind in "biuf":
+            values[prefix + key.removeprefix(prefix)] = array.astype(np.float32) if array.dtype.kind == "f" else array
+    return values
+
+
+def _pixels(labels: np.ndarray, members: dict[Any, int], count: int, must_cover: bool = True) -> dict[str, Any]:
+    runs, present = numbered(labels)
+    node = np.array([members.get(label, OUTSIDE) for label in present.tolist()], np.int32)
+    strangers = present[(node == OUTSIDE) & (present != OUTSIDE)]
+    if must_cover and len(strangers):
+        raise ValueError(f"the label map has label {strangers[0]}, which is no node of the graph.")
+    if len(np.setdiff1d(np.arange(count), node)):
+        raise ValueError("the graph has a node without pixels in the label map.")
+    runs = runs.relabelled(node[runs.label])
+    area, pos = geometry(runs)
+    sizes = {"image_size": np.array([labels.shape]), "pos": pos, "area": area.astype(np.float32)}
+    return sizes | pixel_map(runs.paint(), bool((node == OUTSIDE).any()))

@@ -1,0 +1,164 @@
+"""Features of colour and texture."""
+
+from collections.abc import Sequence
+from functools import cache, lru_cache
+
+import numpy as np
+
+from spixgraph.core.arrays import feature_scale
+from spixgraph.core.jit import kernel
+from spixgraph.core.runs import OUTSIDE
+from spixgraph.graph.moments import color_moments, extremes
+from spixgraph.graph.regions import Computed, Regions
+
+
+_WAVELENGTHS, _ORIENTATIONS = (3.0, 5.1), 4
+
+
+@cache
+def _names(statistics: tuple[str, ...], bands: int) -> tuple[str, ...]:
+    labels = "rgb" if bands == 3 else range(bands)
+    return tuple(f"{statistic}_{band}" for statistic in statistics for band in labels)
+
+
+def color(regions: Regions) -> Computed:
+    return np.concatenate(regions.color, 1), _names(("mean", "std"), regions.image.shape[-1])
+
+
+def color_extremes(regions: Regions) -> Computed:
+    values = np.concatenate(extremes(regions.runs, regions.image, regions.count), 1)
+    return values * feature_scale(regions.image), _names(("max", "min"), regions.image.shape[-1])
+
+
+def to_lab(photograph: np.ndarray) -> np.ndarray:
+    """CIE Lab over 100, so that it has about the range of the other features."""
+    from skimage.color import rgb2lab
+
+    lab = np.empty(photograph.shape, np.float32)
+    rows = max(1, (1 << 16) // photograph.shape[1])  # Blocks keep its many temporary arrays in the cache.
+    for top in range(0, len(lab), rows):
+        lab[top : top + rows] = rgb2lab(photograph[top : top + rows] * np.float32(1 / 255)) / 100
+    return lab
+
+
+def lab(regions: Regions) -> Computed:
+    moments = color_moments(regions.runs, to_lab(regions.photograph("lab")), regions.area)
+    return np.concatenate(moments, 1), [f"lab_{kind}_{band}" for kind in ("mean", "std") for band in "lab"]
+
+
+def parse_bins(text: str) -> int:
+    if text and not (text.isdecimal() and 1 <= int(text) <= 256):
+        raise ValueError(f"histogram has {text!r} bins. Pass 1 to 256, as in 'histogram:8'.")
+    return int(text or 8)
+
+
+def histogram(regions: Regions, bins: int) -> Computed:
+    image = regions.image
+    bands = image.shape[-1]
+    if image.dtype.kind == "f" and not 0 <= image.min() <= image.max() <= 1:
+        raise ValueError(
+            f"histogram's bins cover 0 to 1, but the image runs from {image.min():g} to {image.max():g}. "
+            "Scale it to that range, or pass it as uint8 or uint16."
+        )
+    pixels, scale = image.reshape(-1, bands), bins * feature_scale(image)
+    counts = _histogram(regions.labels.reshape(-1), pixels, regions.count, bins, scale)
+    names = [f"{band}_{each}" for band in _names(("histogram",), bands) for each in range(bins)]
+    return counts / regions.area[:, None], names
+
+
+@kernel
+def _histogram(labels: np.ndarray, pixels: np.ndarray, count: int, bins: int, scale: float) -> np.ndarray:
+    counts = np.zeros((count, pixels.shape[1] * bins), np.int32)
+    for pixel in range(len(labels)):
+        for band in range(0 if labels[pixel] == OUTSIDE else pixels.shape[1]):
+            counts[labels[pixel], band * bins + min(int(pixels[pixel, band] * scale), bins - 1)] += 1
+    return counts
+
+
+def contrast(regions: Regions) -> Computed:
+    return _contrast(regions.color[0], regions.edge_index), ("contrast",)
+
+
+@kernel
+def _contrast(mean: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
+    distance = np.empty((edge_index.shape[1], 1), np.float32)
+    for edge in range(len(distance)):
+        a, b, squares = np.uint64(edge_index[0, edge]), np.uint64(edge_index[1, edge]), 0.0
+        for band in range(mean.shape[1]):
+            squares += (np.float64(mean[a, band]) - mean[b, band]) ** 2
+        distance[edge, 0] = np.sqrt(squares)
+    return distance
+
+
+@kernel
+def cosine_distances(values: np.ndarray, bounds: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
+    """For each edge and each block of columns `bounds[k] : bounds[k + 1]`. Zero vectors are all alike."""
+    distance = np.empty((edge_index.shape[1], len(bounds) - 1), np.float32)
+    for block in range(len(bounds) - 1):
+        unit = values[:, bounds[block] : bounds[block + 1]].copy()
+        for node in range(len(unit)):
+            row = unit[node]
+            scale = 1 / max(np.sqrt(np.dot(row, row)), 1e-12)
+            for column in range(len(row)):
+                row[column] *= scale
+        for edge in range(len(distance)):
+            a, b = unit[edge_index[0, edge]], unit[edge_index[1, edge]]
+            distance[edge, block] = (np.dot(a, a) + np.dot(b, b)) / 2 - np.dot(a, b)
+    return distance
+
+
+def grey(regions: Regions) -> np.ndarray:
+    """Luminance for RGB, as scikit-image weighs it, and otherwise the mean of the bands."""
+    bands = regions.image.shape[-1]
+    weights = np.array((0.2125, 0.7154, 0.0721) if bands == 3 else (1 / bands,) * bands, np.float32)
+    return regions.filled @ (weights * np.float32(feature_scale(regions.image)))
+
+
+def texture(regions: Regions) -> Computed:
+    """Mean Log-Gabor magnitudes, each map over its maximum, as in DMMSS."""
+    from scipy import fft
+
+    if len(regions.shape) != 2:
+        raise ValueError("'texture' needs a 2-D image.")
+    # Mirrored margins keep opposite borders from meeting in the transform.
+    height, width, margin = *regions.shape, 12
+    extra = [(margin, fft.next_fast_len(size + 2 * margin) - size - margin) for size in regions.shape]
+    spectrum = fft.fft2(np.pad(grey(regions), extra, mode="symmetric"))
+    radial, angular = _log_gabor(*spectrum.shape)
+    columns = {}
+    for scale, ring in enumerate(radial):
+        for orientation, wedge in enumerate(angular):
+            response = fft.ifft2(spectrum * (ring * wedge), overwrite_x=True)
+            magnitude = np.abs(response[margin : margin + height, margin : margin + width, None])
+            mean = color_moments(regions.runs, magnitude, regions.area)[0]
+            peak = magnitude.max() if regions.mask is None else magnitude[regions.mask].max()
+            columns[f"texture_{scale}_{orientation}"] = mean / max(peak, 1e-4)
+    return np.concatenate(list(columns.values()), 1), list(columns)
+
+
+@lru_cache(maxsize=2)
+def _log_gabor(height: int, width: int) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    v, u = np.fft.fftfreq(height).astype(np.float32)[:, None], np.fft.fftfreq(width).astype(np.float32)
+    radius, angle = np.hypot(u, v).clip(min=1e-12), np.arctan2(v, u)
+    radial = [np.exp(-((np.log(radius * each) / np.log(np.float32(0.65))) ** 2) / 2) for each in _WAVELENGTHS]
+    step = np.pi / _ORIENTATIONS
+    turns = [(angle - each * step + np.pi) % (2 * np.pi) - np.pi for each in range(_ORIENTATIONS)]
+    return radial, [np.exp(-((turn / (step / 1.3)) ** 2) / 2) for turn in turns]
+
+
+def parse_backbone(text: str) -> str:
+    if not text:
+        raise ValueError("backbone needs a timm model's name, as in 'backbone:resnet18.a1_in1k'.")
+    return text
+
+
+def backbone(regions: Regions, name: str) -> Computed:
+    import torch
+
+    from spixgraph.models.backbone import load_backbone
+    from spixgraph.nn.coarse_pooling import pool_coarse
+
+    maps = load_backbone(name, regions.backbone_folder, regions.device)(regions.photograph("backbone"))
+    pooled = [pool_coarse(each, regions.runs, regions.count) for each in maps]
+    names = [f"backbone{level}_{column}" for level, each in enumerate(maps) for column in range(len(each))]
+    return torch.cat(pooled, 1).numpy(force=True), names

@@ -1,0 +1,172 @@
+"""How an image becomes a graph, in a form that datasets and models record."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spixgraph.core.arrays import as_count
+from spixgraph.core.fingerprint import describe
+from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
+from spixgraph.graph import features
+from spixgraph.graph.adjacency import parse_edges
+from spixgraph.graph.columns import Columns
+from spixgraph.graph.regions import Regions
+from spixgraph.io.images import load_masked
+from spixgraph.superpixels.registry import resolve_method
+
+if TYPE_CHECKING:
+    from spixgraph.graph.region_graph import RegionGraph
+
+Spec = str | Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Every choice between an image and its graph. Call it on an image.
+
+    Attributes:
+        n_segments: The number of superpixels, which the built-in methods never exceed.
+        method: "slic", "felzenszwalb", "quickshift", "watershed", "grid", or a function from an image to
+            a label map. The function also gets `n_segments` and `mask` if it has parameters so named.
+        method_options: Keyword arguments for the method, such as `{"compactness": 20}`.
+        connectivity: 1 joins regions that share a side, 2 also a corner (in a volume, an edge; 3 a corner).
+        edges: "adjacency", or by centroids "knn:K" or "radius:PIXELS".
+        node_features: Names from `docs/graphs.md`, or functions `f(image, labels) -> [N, k]`.
+        edge_features: Names, `Boundary` objects, or functions `f(image, labels, edge_index) -> [E, k]`.
+        volume: Images are `[D, H, W]` or `[D, H, W, C]`.
+        bands: How many bands every image must have. With 3, grey images are repeated to fit.
+        backbone_folder: Where a backbone's `model.safetensors` is, if not on the Hugging Face hub.
+        device: Where a backbone runs. Neither this nor the folder is recorded.
+    """
+
+    n_segments: int = 600
+    method: Spec = "slic"
+    method_options: Mapping[str, Any] = field(default_factory=dict)
+    connectivity: int = 1
+    edges: str = "adjacency"
+    node_features: Sequence[Spec] = ("color", "centroid", "area")
+    edge_features: Sequence[Spec] = ("length", "contrast")
+    volume: bool = False
+    bands: int | None = None
+    backbone_folder: str | None = field(default=None, compare=False)
+    device: str = field(default="cpu", compare=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "n_segments", as_count(self.n_segments, "n_segments"))
+        resolve_method(self.method).check_options(self.method_options)
+        neighbour_offsets(3 if self.volume else 2, self.connectivity)
+        parse_edges(self.edges)
+        for kind in ("node", "edge"):
+            given = getattr(self, f"{kind}_features")
+            specs = (given,) if isinstance(given, str) or callable(given) else tuple(given)
+            object.__setattr__(self, f"{kind}_features", specs)
+            for spec in specs:
+                if not callable(spec):
+                    features.parse(kind, str(spec))
+
+    @classmethod
+    def named(cls, name: str, **changes: Any) -> Recipe:
+        """The recipe "default", "lrgb" or "dino", with any fields changed."""
+        if name not in _NAMED:
+            raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
+        recipe = _NAMED[name]
+        if changes.get("method", recipe.method) != recipe.method:
+            changes = {"method_options": {}, **changes}
+        return replace(recipe, **changes)
+
+    def __call__(self, image: Any, mask: Any = None) -> RegionGraph:
+        return self.graph(self.regions(image, mask))
+
+    def regions(self, image: Any, mask: Any = None) -> Regions:
+        array, inside = load_masked(image, mask, self.volume)
+        array = self.with_bands(array)
+        runs = resolve_method(self.method).runs(array, self.n_segments, inside, **self.method_options)
+        return self.regions_of(runs, array, inside)
+
+    def with_bands(self, image: np.ndarray) -> np.ndarray:
+        found = image.shape[-1]
+        if self.bands in (None, found):
+            return image
+        if (found, self.bands) != (1, 3):
+            raise ValueError(f"the image has {found} bands, but this dataset or model takes {self.bands}.")
+        return image.repeat(3, -1)
+
+    def regions_of(self, runs: Runs, image: np.ndarray | None, mask: np.ndarray | None) -> Regions:
+        return Regions(runs, image, mask, self.connectivity, self.edges, self.backbone_folder, self.device)
+
+    def arrays(self, regions: Regions) -> dict[str, Any]:
+        """The graph without its pixel map, as NumPy arrays. Nothing but a backbone loads torch for this."""
+        x, node_columns = features.table(regions, "node", self.node_features)
+        edge_attr, edge_columns = features.table(regions, "edge", self.edge_features)
+        return {
+            "x": x,
+            "edge_index": regions.edge_index,
+            "edge_attr": edge_attr,
+            "pos": regions.pos,
+            "area": regions.area.astype(np.float32),
+            "edge_length": regions.edge_length,
+            "image_size": np.array([regions.shape], np.int64),
+            "num_nodes": regions.count,
+            "columns": Columns(node_columns, edge_columns),
+        }
+
+    def graph(self, regions: Regions) -> RegionGraph:
+        from spixgraph.graph.region_graph import RegionGraph
+
+        return RegionGraph.from_arrays(self.arrays(regions) | pixel_map(regions.labels, regions.mask is not None))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The recipe as JSON values, with the version of each algorithm and a fingerprint of each function."""
+        versions = {"method": resolve_method(self.method).version}
+        for kind, specs in (("node", self.node_features), ("edge", self.edge_features)):
+            named = [spec for spec in specs if isinstance(spec, str)]
+            versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
+        return {name: describe(getattr(self, name)) for name in _RECORDED} | {"versions": versions}
+
+    @classmethod
+    def from_dict(cls, record: Mapping[str, Any], **changes: Any) -> Recipe:
+        """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored."""
+        for spec in (record["method"], *record["node_features"], *record["edge_features"]):
+            if not isinstance(spec, str):
+                raise ValueError(
+                    f"the recipe uses your function {spec['function']}, and no file holds code. "
+                    "In Python, pass the same Recipe again as recipe=."
+                )
+        return cls(**({name: record[name] for name in _RECORDED if name in record} | changes))
+
+
+def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
+    """The keys that tie a graph to its pixels."""
+    flat = labels.reshape(-1)
+    if not masked:
+        return {"pixel_index": flat}
+    inside = flat != OUTSIDE
+    return {"pixel_index": flat[inside], "pixel_mask": inside}
+
+
+_RECORDED = (
+    *("n_segments", "method", "method_options", "connectivity", "edges"),
+    *("node_features", "edge_features", "volume", "bands"),
+)
+_DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
+_NAMED = {
+    "default": Recipe(),
+    "lrgb": Recipe(
+        n_segments=500,
+        method_options={"compactness": 30},
+        connectivity=2,
+        node_features=("color", "extremes", "centroid_pixels"),
+        edge_features=("rag_boundary",),
+    ),
+    "dino": Recipe(
+        n_segments=1200,
+        method_options={"compactness": 12, "iterations": 10},
+        node_features=("color", "centroid", "shape", _DINO),
+        edge_features=("relative_length", "offset", "contrast", "gradient", f"distance:{_DINO}"),
+        bands=3,
+    ),
+}

@@ -1,0 +1,84 @@
+"""The graph of an image's regions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
+from torch_geometric.data.storage import GlobalStorage
+
+from spixgraph.graph.columns import Columns
+
+_WHOLE_IMAGE_KEYS = frozenset({"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns"})
+
+
+class RegionStorage(GlobalStorage):
+    """PyG takes any value with N or E entries for a node or edge attribute, and would reorder the pixel map."""
+
+    def is_node_attr(self, key: str) -> bool:
+        return key not in _WHOLE_IMAGE_KEYS and super().is_node_attr(key)
+
+    def is_edge_attr(self, key: str) -> bool:
+        return key not in _WHOLE_IMAGE_KEYS and super().is_edge_attr(key)
+
+
+class RegionGraph(Data):
+    """A PyG `Data` whose nodes are regions of an image. `docs/graphs.md` lists its keys."""
+
+    def __init__(self, *args: Any, **values: Any) -> None:
+        super().__init__()
+        self.__dict__["_store"] = RegionStorage(_parent=self)
+        if args or values:
+            self._store.update(Data(*args, **values)._store)
+
+    @classmethod
+    def from_arrays(cls, values: Mapping[str, Any]) -> RegionGraph:
+        """A graph whose tensors share memory with the NumPy arrays among `values`."""
+        graph = cls()
+        graph._store._mapping = {  # Setting keys one by one takes longer than a thumbnail's whole SLIC.
+            key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
+            for key, value in values.items()
+        }
+        return graph
+
+    @classmethod
+    def from_dict(cls, mapping: dict[str, Any]) -> RegionGraph:
+        return cls(**mapping)
+
+    @property
+    def label_map(self) -> Tensor:
+        """Each pixel's node, `[H, W]`, and -1 outside the mask. A batch of equal sizes gives `[B, H, W]`."""
+        labels, sizes = self.flat_labels(), self.image_size.tolist()
+        if any(size != sizes[0] for size in sizes):
+            raise ValueError("this batch holds images of different sizes. Take one graph, as in batch[0].")
+        return labels.view(*([len(sizes)] if "ptr" in self._store else []), *sizes[0])
+
+    def flat_labels(self) -> Tensor:
+        """Each pixel's node, or -1, with the images of a batch one after another."""
+        if "pixel_index" not in self._store:
+            raise ValueError("this graph has no pixel map. Open its dataset with pixels=True.")
+        labels = self.pixel_index
+        if "pixel_mask" in self._store:
+            labels = labels.new_full(self.pixel_mask.shape, -1).masked_scatter_(self.pixel_mask, labels)
+        if len(labels) != int(self.image_size.prod(1).sum()):
+            raise ValueError("the pixel map does not fit the images. Give every graph in a batch a mask, or none.")
+        return labels
+
+    def subgraph(self, subset: Tensor) -> RegionGraph:
+        """The graph on `subset`. The pixels of the other nodes are masked out."""
+        graph = super().subgraph(subset)
+        if "pixel_index" in self._store:
+            renumbered = self.pixel_index.new_full((self.num_nodes + 1,), -1)
+            renumbered[:-1][subset] = torch.arange(graph.num_nodes, device=renumbered.device)
+            labels = renumbered[self.flat_labels()]
+            graph.pixel_mask = labels >= 0
+            graph.pixel_index = labels[graph.pixel_mask]
+        return graph
+
+
+torch.serialization.add_safe_globals([RegionGraph, RegionStorage, Columns, DataTensorAttr, DataEdgeAttr])

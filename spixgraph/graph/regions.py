@@ -1,0 +1,81 @@
+"""A label map with everything that features are computed from."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import feature_scale, to_uint8
+from spixgraph.core.runs import Runs
+from spixgraph.graph.adjacency import adjacency, nearby
+from spixgraph.graph.moments import color_moments, geometry
+
+Computed = tuple[np.ndarray, Sequence[str]]  # A feature's values `[rows, k]` and its k column names.
+
+
+class Regions:
+    """The regions of one image and the edges between them. What several features need is computed once.
+
+    Attributes:
+        area: `[N]` pixels.
+        pos: `[N, D]` centroids in pixels, as (x, y) or (x, y, z).
+        edge_index: `[2, E]`, sorted, in both directions.
+        edge_length: `[E]` pairs of neighbouring pixels across each edge.
+    """
+
+    def __init__(
+        self,
+        runs: Runs,
+        image: np.ndarray | None,
+        mask: np.ndarray | None,
+        connectivity: int = 1,
+        edges: str = "adjacency",
+        backbone_folder: str | None = None,
+        device: str = "cpu",
+    ) -> None:
+        self.runs, self.shape, self.mask, self.connectivity = runs, runs.shape, mask, connectivity
+        self._image, self.backbone_folder, self.device = image, backbone_folder, device
+        self.area, self.pos = geometry(runs)
+        self.count = len(self.area)
+        self.edge_index, self.edge_length = adjacency(runs, self.count, connectivity)
+        if edges != "adjacency":
+            self.edge_index, self.edge_length = nearby(edges, self.pos, self.edge_index, self.edge_length)
+        self.computed: dict[Any, Any] = {}
+
+    @property
+    def image(self) -> np.ndarray:
+        if self._image is None:
+            raise ValueError("these features need an image. Pass one, or choose features of shape alone.")
+        return self._image
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return self.runs.paint()
+
+    @property
+    def color(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each band's mean and standard deviation in each region."""
+        if "moments" not in self.computed:
+            scale = feature_scale(self.image)
+            self.computed["moments"] = color_moments(self.runs, self.image, self.area, scale)
+        return self.computed["moments"]
+
+    @cached_property
+    def filled(self) -> np.ndarray:
+        """The image with each masked pixel copied from the nearest one inside, so filters see no rim."""
+        if self.mask is None:
+            return self.image
+        from scipy.ndimage import distance_transform_edt
+
+        nearest = distance_transform_edt(~self.mask, return_distances=False, return_indices=True)
+        return self.image[tuple(nearest)]
+
+    def photograph(self, feature: str) -> np.ndarray:
+        """The image as uint8 RGB, for features that are defined on photographs."""
+        if len(self.shape) != 2 or self.image.shape[-1] not in (1, 3):
+            raise ValueError(f"{feature!r} needs a 2-D grey or RGB image, not shape {self.image.shape}.")
+        if "photograph" not in self.computed:
+            picture = to_uint8(self.filled, self.mask)
+            self.computed["photograph"] = picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
+        return self.computed["photograph"]

@@ -1,0 +1,58 @@
+"""Training targets from ground-truth label maps."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from spixgraph.core.arrays import as_truths, to_numpy
+from spixgraph.core.overlap import Overlap, overlap
+from spixgraph.core.runs import Runs, encode
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from spixgraph.graph.region_graph import RegionGraph
+
+IGNORED = -100
+
+
+def merge_targets(graph: RegionGraph, truths: Any, *, ignore: int | None = None) -> Tensor:
+    """For each edge, the share of annotators who put both regions' majorities in one segment.
+
+    Args:
+        graph: One graph, with its pixel map.
+        truths: A label map for each annotator, or just one.
+        ignore: A label whose pixels don't count. An annotator has no say on a region that holds nothing
+            else, and an edge on which nobody has a say gets NaN.
+
+    Returns:
+        Float32 `[E]`, where 1 means "merge".
+    """
+    import torch
+
+    runs = graph_runs(graph)
+    tables = [overlap(runs, graph.num_nodes, truth, ignore) for truth in as_truths(truths, runs.shape, "image")]
+    shares = merge_shares(majorities(tables, graph.num_nodes), to_numpy(graph.edge_index))
+    return torch.from_numpy(shares).to(graph.edge_index.device)
+
+
+def graph_runs(graph: RegionGraph) -> Runs:
+    if len(graph.image_size) != 1:
+        raise ValueError("this is a batch of several graphs. Pass one at a time, as in batch[0].")
+    return encode(to_numpy(graph.flat_labels()).astype(np.int32).reshape(graph.image_size[0].tolist()))
+
+
+def majorities(tables: Sequence[Overlap], count: int) -> np.ndarray:
+    """`[N, A]`: each region's segment for each annotator, or -1."""
+    return np.stack([table.majority(count) for table in tables], 1)
+
+
+def merge_shares(segments: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    """The share of annotators who put each pair `[2, P]` of regions together, or NaN."""
+    a, b = segments[pairs[0]], segments[pairs[1]]
+    voting = (a >= 0) & (b >= 0)
+    with np.errstate(invalid="ignore"):
+        return (((a == b) & voting).sum(1) / voting.sum(1)).astype(np.float32)

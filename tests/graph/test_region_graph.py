@@ -1,0 +1,85 @@
+import copy
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from torch_geometric import nn, transforms
+from torch_geometric.data import Batch, InMemoryDataset
+from torch_geometric.loader import DataLoader
+
+import spixgraph as sg
+from helpers import assert_same_graph, scene
+
+
+@pytest.fixture(scope="module")
+def graphs():
+    sizes = [(48, 64, 30), (20, 31, 12), (9, 9, 1)]
+    return [sg.image_to_graph(scene(0, height, width)[0], count) for height, width, count in sizes]
+
+
+def test_mixed_sizes_batch_and_come_apart_again(graphs):
+    batch = next(iter(DataLoader(graphs, batch_size=3)))
+    assert isinstance(batch, sg.RegionGraph)
+    assert torch.equal(torch.bincount(batch.pixel_index).float(), batch.area)
+    for index, graph in enumerate(graphs):
+        assert_same_graph(batch[index], graph)
+    with pytest.raises(ValueError, match="different sizes"):
+        _ = batch.label_map
+
+
+def test_stock_layers_give_the_same_on_a_batch_as_on_its_graphs(graphs):
+    batch = Batch.from_data_list(graphs)
+    for layer, edge_key in ((nn.GCNConv(9, 4), "edge_length"), (nn.GATConv(9, 4, edge_dim=2), "edge_attr")):
+        singly = torch.cat([layer(each.x, each.edge_index, each[edge_key]) for each in graphs])
+        torch.testing.assert_close(layer(batch.x, batch.edge_index, batch[edge_key]), singly)
+
+
+def test_masked_pixels_never_join_the_previous_graph():
+    graph = sg.labels_to_graph([[0, 1, 2]], ignore=0)
+    assert Batch.from_data_list([graph, graph]).label_map.tolist() == [[[-1, 0, 1]], [[-1, 2, 3]]]
+
+
+def test_graphs_with_and_without_a_mask_do_not_mix_silently():
+    mixed = Batch.from_data_list([sg.labels_to_graph([[0, 1, 2]]), sg.labels_to_graph([[0, 1, 2]], ignore=0)])
+    with pytest.raises(ValueError, match="a mask, or none"):
+        _ = mixed.label_map
+
+
+def test_the_pixel_map_is_no_edge_attribute_when_the_sizes_agree():
+    graph = sg.labels_to_graph([[2, 0, 0, 1]])
+    assert graph.num_edges == len(graph.pixel_index)
+    for changed in (graph.sort(sort_by_row=False), transforms.ToUndirected("mean")(graph), copy.deepcopy(graph).sort()):
+        assert changed.label_map.tolist() == [[2, 0, 0, 1]]
+
+
+@pytest.mark.parametrize("subset", [torch.tensor([2, 0]), torch.tensor([True, False, True])])
+def test_a_subgraph_masks_the_pixels_of_dropped_nodes(subset):
+    graph = sg.labels_to_graph([[10, 11], [12, 12]])
+    part = graph.subgraph(subset)
+    np.testing.assert_array_equal(np.append(part.original_label, -1)[part.label_map], [[10, -1], [12, 12]])
+    assert graph.label_map.tolist() == [[0, 1], [2, 2]]
+
+
+def test_graphs_load_without_running_code(graphs, tmp_path):
+    torch.save(graphs, tmp_path / "list.pt")
+    InMemoryDataset.save(graphs, str(tmp_path / "dataset.pt"))
+    torch.load(tmp_path / "dataset.pt", weights_only=True)
+    dataset = InMemoryDataset()
+    dataset.load(str(tmp_path / "dataset.pt"))
+    for loaded in (torch.load(tmp_path / "list.pt", weights_only=True), dataset, pickle.loads(pickle.dumps(graphs))):
+        for graph, expected in zip(loaded, graphs, strict=True):
+            assert_same_graph(graph, expected)
+
+
+class Pictures(torch.utils.data.Dataset):
+    def __len__(self):
+        return 4
+
+    def __getitem__(self, index):
+        return sg.transforms.ToRegionGraph(20)(scene(index)[0])
+
+
+def test_forked_workers_build_graphs():
+    expected = Batch.from_data_list([Pictures()[index] for index in range(4)])
+    assert_same_graph(next(iter(DataLoader(Pictures(), batch_size=4, num_workers=1))), expected)
