@@ -1,0 +1,156 @@
+"""Greedy merging of adjacent regions."""
+
+import heapq
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import to_numpy
+from spixgraph.core.jit import kernel
+from spixgraph.graph.targets import graph_runs
+from spixgraph.merge.hierarchy import Hierarchy
+
+_NONE = -1
+
+
+def agglomerate(
+    graph: Any, scores: Any, *, embedding: Any = None, embedding_weight: float = 0.25, size_power: float = 0.0
+) -> Hierarchy:
+    """Merge the cheapest pair of adjacent regions, again and again.
+
+    A pair costs one minus the mean score along its boundary, weighted by length. That takes about
+    E log E time. With `embedding` or `size_power`, each merge also prices the new region's other edges again.
+
+    Args:
+        graph: A `RegionGraph`, or any PyG `Data`. It is not changed.
+        scores: `[E]`, higher for "merge": usually probabilities. An edge's two directions are averaged.
+        embedding: `[N, K]`, whose dot products score any two nodes. Their mean over two regions, weighted
+            by area, gives `embedding_weight` of the score.
+        size_power: Scales the cost by `(4ab / (a + b)) ** size_power`, for shares a and b of the image,
+            so that small regions merge first.
+    """
+    count, edge_index = graph.num_nodes, to_numpy(graph.edge_index).astype(np.int64)
+    edges = edge_index.shape[1]
+    cost = 1 - _finite(scores, "scores", "edge", edges, ndim=1)
+    if edges and not 0 <= edge_index.min() <= edge_index.max() < count:
+        raise ValueError(f"edge_index names nodes outside 0..{count - 1}.")
+    length = to_numpy(graph.edge_length).clip(min=1) if "edge_length" in graph else np.ones(edges)
+    area = to_numpy(graph.area).astype(np.float64) if "area" in graph else np.ones(count)
+    vectors = np.empty((count, 0)) if embedding is None else _finite(embedding, "embedding", "node", count, ndim=2)
+
+    low, high = edge_index.min(0), edge_index.max(0)
+    proper = low != high
+    keys, pair = np.unique((low * count + high)[proper], return_inverse=True)
+    directions = np.bincount(pair)
+    boundary = np.stack([np.bincount(pair, each[proper]) / directions for each in (cost * length, length)], 1)
+    share = area / area.sum()
+    merges, heights = _merge(
+        np.stack(np.divmod(keys, count), 1),
+        boundary,
+        share,
+        np.ascontiguousarray(vectors * share[:, None]),
+        0.0 if embedding is None else float(embedding_weight),
+        float(size_power),
+    )
+    pixels = graph_runs(graph) if "pixel_index" in graph else None
+    return Hierarchy(merges, np.maximum.accumulate(heights), count, pixels)
+
+
+def _finite(values: Any, name: str, row: str, rows: int, ndim: int) -> np.ndarray:
+    array = to_numpy(values).astype(np.float64)
+    if array.ndim != ndim or len(array) != rows:
+        raise ValueError(f"{name} has shape {array.shape}. Pass one {('value', 'row')[ndim - 1]} for each {row}: {rows}.")
+    if not np.isfinite(array).all():
+        raise ValueError(f"{name} has NaN or an infinite value, at {row} {np.argwhere(~np.isfinite(array))[0, 0]}.")
+    return array
+
+
+@kernel
+def _merge(
+    ends: np.ndarray,
+    boundary: np.ndarray,
+    share: np.ndarray,
+    vectors: np.ndarray,
+    embedding_weight: float,
+    size_power: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """`boundary` holds each pair's summed cost and length, and `vectors` the embeddings times `share`.
+
+    Each region has a linked list of half-edges, 2 * edge + side. The shorter list always moves into the
+    longer, so an edge moves at most log E times.
+    """
+    count = len(share)
+    head, following = np.full(count, _NONE), np.empty(2 * len(ends), np.int64)
+    listed, alive, cost = np.zeros(count, np.int64), np.ones(len(ends), np.bool_), np.empty(len(ends))
+
+    def key(a: int, b: int) -> int:
+        return min(a, b) * count + max(a, b)
+
+    def price(edge: int) -> tuple[float, int]:
+        a, b, value = ends[edge, 0], ends[edge, 1], boundary[edge, 0] / boundary[edge, 1]
+        if embedding_weight:
+            dot = 0.0
+            for channel in range(vectors.shape[1]):
+                dot += vectors[a, channel] * vectors[b, channel]
+            value += embedding_weight * (1 - dot / (share[a] * share[b]) - value)
+        if size_power:
+            value *= (4 * share[a] * share[b] / (share[a] + share[b])) ** size_power
+        cost[edge] = value
+        return value, edge
+
+    edge_between = {_NONE: _NONE}
+    for half in range(2 * len(ends)):
+        region = ends[half >> 1, half & 1]
+        following[half], head[region] = head[region], half
+        listed[region] += 1
+    for edge in range(len(ends)):
+        edge_between[key(ends[edge, 0], ends[edge, 1])] = edge
+    queue = [price(edge) for edge in range(len(ends))]
+    heapq.heapify(queue)
+
+    reprice_all = embedding_weight != 0 or size_power != 0
+    merges, heights, made = np.empty((count, 2), np.int64), np.empty(count), 0
+    while queue and made < count - 1:
+        height, edge = heapq.heappop(queue)
+        if not alive[edge] or height != cost[edge]:
+            continue
+        kept, gone = ends[edge, 0], ends[edge, 1]
+        if listed[kept] < listed[gone]:
+            kept, gone = gone, kept
+        merges[made, 0], merges[made, 1], heights[made] = kept, gone, height
+        made += 1
+        alive[edge] = False
+        listed[kept] += listed[gone]
+        share[kept] += share[gone]
+        for channel in range(vectors.shape[1]):
+            vectors[kept, channel] += vectors[gone, channel]
+
+        next_half = head[gone]
+        while next_half != _NONE:
+            half, next_half = next_half, following[next_half]
+            moved = half >> 1
+            if not alive[moved]:
+                continue
+            other = ends[moved, 1 - (half & 1)]
+            del edge_between[key(gone, other)]
+            twin = edge_between.setdefault(key(kept, other), moved)
+            if twin == moved:
+                ends[moved, half & 1] = kept
+                following[half], head[kept] = head[kept], half
+            else:
+                alive[moved] = False
+                boundary[twin, 0] += boundary[moved, 0]
+                boundary[twin, 1] += boundary[moved, 1]
+                if not reprice_all:
+                    heapq.heappush(queue, price(twin))
+        if reprice_all:
+            next_half, head[kept] = head[kept], _NONE
+            while next_half != _NONE:
+                half, next_half = next_half, following[next_half]
+                if alive[half >> 1]:
+                    following[half], head[kept] = head[kept], half
+                    heapq.heappush(queue, price(half >> 1))
+            if len(queue) > 4 * len(ends):  # Outdated entries would grow with the square of a hub's degree.
+                queue = [(cost[each], each) for each in range(len(ends)) if alive[each]]
+                heapq.heapify(queue)
+    return merges[:made], heights[:made]
