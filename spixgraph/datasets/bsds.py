@@ -1,0 +1,67 @@
+"""The Berkeley Segmentation Data Set."""
+
+import shutil
+import tarfile
+import tempfile
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from spixgraph.datasets.folders import BSDS_PLACES, FolderSource
+from spixgraph.io.files import PathLike
+
+URL = "http://www.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
+
+
+class BSDS500:
+    """BSDS500 as pairs of an image `[H, W, 3]` and a list of every annotator's label map.
+
+    It is research data: cite Arbelaez, Maire, Fowlkes and Malik, "Contour Detection and Hierarchical
+    Image Segmentation", TPAMI 2011.
+
+    Args:
+        root: The folder with `images` and `groundTruth`, or any above it in `BSR/BSDS500/data`.
+        split: "train", "val" or "test".
+        download: Fetch the archive into `root` if the data is not there.
+        url: Where the archive is.
+    """
+
+    def __init__(self, root: PathLike, split: str = "train", *, download: bool = False, url: str = URL) -> None:
+        if split not in ("train", "val", "test"):
+            raise ValueError(f"split is {split!r}. Pass 'train', 'val' or 'test'.")
+        if download and not _holds_data(Path(root)):
+            _download(url, Path(root))
+        if not _holds_data(Path(root)):
+            raise FileNotFoundError(f"{root} does not hold BSDS500. Pass download=True to fetch it.")
+        self._samples = [sample for sample in FolderSource(root) if sample.split == split]
+        self.names = [Path(sample.name).stem for sample in self._samples]
+
+    def __len__(self) -> int:
+        return len(self._samples)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, list[np.ndarray]]:
+        return self._samples[index].load()
+
+
+def _holds_data(root: Path) -> bool:
+    return any((root / place / "groundTruth").is_dir() for place in BSDS_PLACES)
+
+
+def _download(url: str, root: Path) -> None:
+    root.mkdir(parents=True, exist_ok=True)
+    # Unpacked aside and then moved, so that a broken download never looks like the data.
+    with tempfile.TemporaryDirectory(dir=root, prefix=".download") as scratch:
+        archive = Path(scratch, "archive")
+        try:
+            with urllib.request.urlopen(url, timeout=60) as response, archive.open("wb") as file:
+                size = int(response.headers.get("Content-Length", 0))
+                with tqdm.wrapattr(response, "read", size, desc="BSDS500", disable=None) as watched:
+                    shutil.copyfileobj(watched, file)
+            with tarfile.open(archive) as packed:
+                packed.extractall(scratch, filter="data")
+            Path(scratch, "BSR").rename(root / "BSR")
+        except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
+            raise OSError(f"could not get BSDS500 from {url} ({error}). Unpack it into {root} by hand.") from error

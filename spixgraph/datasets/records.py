@@ -1,0 +1,123 @@
+"""One sample as the bytes that the store keeps, and back. `docs/formats.md` describes them."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from spixgraph.core.overlap import Overlap, overlap
+from spixgraph.core.runs import Runs
+from spixgraph.datasets.samples import Sample
+from spixgraph.graph.columns import Columns
+from spixgraph.graph.moments import column_moments
+from spixgraph.graph.recipe import Recipe
+from spixgraph.graph.targets import majorities, merge_shares
+
+_DTYPES = {
+    **dict.fromkeys(("x", "edge_attr", "pos", "area", "edge_length", "edge_label"), np.float32),
+    **dict.fromkeys(("edge_index", "image_size", "slot", "grid_shape"), np.int64),
+}
+
+
+class Layout(NamedTuple):
+    """What all the graphs of a dataset must agree on."""
+
+    bands: int
+    columns: Columns
+    has_truths: bool
+
+
+class Record(NamedTuple):
+    layout: Layout
+    nodes: int
+    edges: int
+    annotators: int
+    moments: bytes  # float64: the mean and the summed squared deviation of each column of x, then edge_attr
+    values: bytes  # int64: the labels in the ground truth, if there is one annotator
+    graph: bytes
+    pixels: bytes
+    overlaps: bytes | None
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns samples into records, in any thread or process."""
+
+    recipe: Recipe
+    ignore: int | None
+    half: bool
+
+    def __call__(self, sample: Sample) -> Record:
+        image, truths = sample.load(self.recipe.volume)
+        regions = self.recipe.regions(image)
+        arrays = self.recipe.arrays(regions)
+        count, columns = arrays.pop("num_nodes"), arrays.pop("columns")
+        moments = np.concatenate([column_moments(arrays["x"]), column_moments(arrays["edge_attr"])], 1)
+        if not np.isfinite(moments).all():
+            raise ValueError("its features overflow float32. Scale the image, or replace its no-data value.")
+        for key in ("edge_index", "area", "edge_length"):
+            arrays[key] = _narrow(arrays[key])
+        if self.half and np.abs(arrays["x"]).max(initial=0) <= np.finfo(np.float16).max:
+            arrays["x"] = arrays["x"].astype(np.float16)
+
+        tables = [overlap(regions.runs, count, truth, self.ignore) for truth in truths]
+        if tables:
+            shares = merge_shares(majorities(tables, count), regions.edge_index)
+            arrays["edge_mask"] = ~np.isnan(shares)
+            votes = np.where(arrays["edge_mask"], shares, 0)
+            arrays["edge_label"] = _narrow(votes) if len(tables) == 1 else votes
+        return Record(
+            Layout(regions.image.shape[-1], columns, bool(tables)),
+            count,
+            len(regions.edge_length),
+            len(tables),
+            moments.astype("<f8").tobytes(),
+            tables[0].values.astype("<i8").tobytes() if len(tables) == 1 else b"",
+            save(arrays),
+            save({"length": _narrow(regions.runs.lengths()), "node": _narrow(regions.runs.label)}),
+            _encode_overlaps(tables) if tables else None,
+        )
+
+
+def _narrow(whole_numbers: np.ndarray) -> np.ndarray:
+    """Values of at least 0, in the smallest unsigned type."""
+    return whole_numbers.astype(np.min_scalar_type(int(whole_numbers.max(initial=0))))
+
+
+def _encode_overlaps(tables: list[Overlap]) -> bytes:
+    fields = {
+        f"{annotator}.{field}": array if field == "values" else _narrow(array)
+        for annotator, table in enumerate(tables)
+        for field, array in table._asdict().items()
+    }
+    return save(fields)
+
+
+def decode_graph(blob: bytes) -> dict[str, Any]:
+    return {key: array.astype(_DTYPES.get(key, array.dtype), copy=False) for key, array in load(blob).items()}
+
+
+def decode_pixels(blob: bytes, shape: list[int]) -> np.ndarray:
+    """The flat label map."""
+    stored = load(blob)
+    stop = np.cumsum(stored["length"], dtype=np.uint64)
+    # The painting kernel checks no bounds.
+    if stored["length"].dtype.kind != "u" or stored["node"].shape != stop.shape or stop[-1] != math.prod(shape):
+        raise ValueError("its pixel map does not fit its image")
+    one_row = Runs((1, int(stop[-1])), np.array([0, len(stop)], np.uint32), stop.astype(np.uint32), stored["node"])
+    return one_row.relabelled(one_row.label.astype(np.int32)).paint()[0]
+
+
+def decode_overlaps(blob: bytes, count: int) -> list[Overlap]:
+    stored = load(blob)
+    tables = [
+        Overlap(*(stored[f"{annotator}.{field}"].astype(np.int64) for field in Overlap._fields))
+        for annotator in range(len(stored) // len(Overlap._fields))
+    ]
+    for region, segment, pixels, values in tables:
+        in_range = ((region >= 0) & (region < count) & (segment >= 0) & (segment < len(values))).all()
+        if not in_range or not region.shape == segment.shape == pixels.shape:
+            raise ValueError("its ground truth does not fit its nodes")
+    return tables
