@@ -1,0 +1,3 @@
+from spixgraph.cli import main
+
+main()

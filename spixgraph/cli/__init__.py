@@ -1,0 +1,30 @@
+"""The command line: arguments in, text out. Commands import the library only when they run."""
+
+import io
+import sys
+import warnings
+
+import typer
+
+from spixgraph.cli import graphs, learning, segmenting
+
+app = typer.Typer(
+    help="Superpixel graphs and learned region merging.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (segmenting.segment, graphs.build, learning.train, learning.evaluate, graphs.show, segmenting.demo):
+    app.command()(command)
+
+
+def main() -> None:
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")  # About PyG's code, not the user's.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A file name need not be printable in this encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="spixgraph")
+    except (ValueError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,81 @@
+"""Commands that train and score models."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option, echo
+
+from spixgraph.cli import options
+
+Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or a dataset that `build` wrote.")]
+
+
+def train(
+    task: Annotated[str, Argument(help="merge.")],
+    data: Data,
+    output: options.Output,
+    masks: options.Masks = None,
+    ignore: options.Ignore = None,
+    epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
+    batch_size: Annotated[int | None, Option(help="Examples a step, in each process.")] = None,
+    learning_rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
+    patience: Annotated[int | None, Option(help="Stop after this many epochs without a better score.")] = None,
+    seed: Annotated[int, Option(help="Fixes the weights, the order, the variants and any drawn split.")] = 0,
+    variants: Annotated[int | None, Option(help="Augmented versions of each training image.")] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A task's option, such as dropout=0.1. Repeatable.")
+    ] = None,
+    recipe: options.RecipeName = None,
+    segments: options.Segments = None,
+    method: options.Method = None,
+    node_features: options.NodeFeatures = None,
+    edge_features: options.EdgeFeatures = None,
+    backbone_folder: options.BackboneFolder = None,
+    device: options.Device = None,
+) -> None:
+    """Train a model. After a kill, the same command goes on from where it stopped."""
+    from spixgraph.training import tasks
+
+    changes = options.given(
+        n_segments=segments,
+        method=method,
+        node_features=node_features,
+        edge_features=edge_features,
+        backbone_folder=backbone_folder,
+    )
+    chosen = options.make_recipe(recipe or tasks.find_task(task).recipe, **changes) if recipe or changes else None
+    settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
+    settings |= {"masks": masks, "ignore": ignore, "variants": variants, "seed": seed, "device": device}
+    history = tasks.train(task, data, output, recipe=chosen, **(settings | options.assignments(option)))
+    echo(f"{output} holds the best of {len(history)} epochs. On the validation data:")
+    _print_metrics(max(history, key=lambda row: row["score"]))
+
+
+def evaluate(
+    model: Annotated[str, Argument(help="A shipped model's name, or a folder that `train` wrote.")],
+    data: Data,
+    split: Annotated[str | None, Option(help="train, val, test or all. By default test, or else val.")] = None,
+    masks: options.Masks = None,
+    ignore: options.Ignore = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    backbone_folder: options.BackboneFolder = None,
+    device: options.Device = None,
+) -> None:
+    """Score a model on labelled data."""
+    from spixgraph.training import evaluation
+
+    metrics = evaluation.evaluate(
+        model, data, split=split, masks=masks, ignore=ignore, backbone_folder=backbone_folder, device=device
+    )
+    if as_json:
+        echo(json.dumps(metrics))
+    else:
+        _print_metrics(metrics)
+
+
+def _print_metrics(metrics: dict[str, Any]) -> None:
+    width = max(map(len, metrics))
+    for name, value in metrics.items():
+        if not isinstance(value, list):
+            echo(f"{name:{width}}  {f'{value:.4f}' if isinstance(value, float) else value}")

@@ -1,0 +1,76 @@
+"""Score a trained model on labelled data."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from spixgraph.datasets.building import build_source, open_source
+from spixgraph.datasets.graph_folder import GraphFolder
+from spixgraph.datasets.records import Encoder
+from spixgraph.datasets.store import is_store
+from spixgraph.graph.recipe import Recipe
+from spixgraph.io.files import PathLike
+from spixgraph.models.folder import find_model, read_config
+from spixgraph.training.data import VariedSource
+from spixgraph.training.tasks import find_task
+
+
+def evaluate(
+    model: PathLike,
+    data: Any,
+    *,
+    split: str | None = None,
+    masks: PathLike | None = None,
+    ignore: int | None = None,
+    backbone_folder: PathLike | None = None,
+    device: str | None = None,
+    recipe: Recipe | None = None,
+    progress: bool = True,
+) -> dict[str, Any]:
+    """The model's metrics, with the split that was scored and its number of images.
+
+    Args:
+        model: A shipped model's name, or a folder that `train` wrote.
+        data: A dataset that `build` wrote, or any source that it takes.
+        split: A split, or "all". By default `test`, or else `val`, or else the images that the model
+            held out if it was trained on this data, or else all.
+        masks, ignore: As for `build`. `ignore` defaults to the one that the model was trained with.
+        backbone_folder, device, recipe: As for `from_pretrained`.
+    """
+    config = read_config(find_model(model))
+    task = find_task(config.get("task"))
+    trained = task.pipeline.from_pretrained(model, backbone_folder=backbone_folder, device=device, recipe=recipe)
+    held_out = config["training"]["held_out"]
+    with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
+        if is_store(data):
+            if masks is not None or ignore is not None:
+                raise ValueError(f"{data} is already built. Masks and ignore apply to images.")
+            dataset = GraphFolder(data, pixels=False)
+            split, chosen = _choose([each[:2] for each in dataset.samples()], split, held_out)
+            dataset = dataset[chosen]
+        else:
+            source = open_source(data, masks, trained.recipe.volume)
+            samples = [(sample.name, sample.split) for sample in source]
+            split, chosen = _choose(samples, split, held_out)
+            ignore = config["recipe"]["ignore"] if ignore is None else ignore
+            encoder = Encoder(trained.recipe, ignore, half=False)
+            plan = {samples[index][0]: (split, 1) for index in chosen}
+            build_source(VariedSource(source, plan), Path(scratch), encoder, progress=progress)
+            dataset = GraphFolder(scratch, pixels=False)
+        trained.check_columns(dataset.columns)
+        return {"split": split, "images": len(dataset), **task.evaluate(trained, dataset)}
+
+
+def _choose(samples: list[tuple[str, str | None]], split: str | None, held_out: list[str]) -> tuple[str, list[int]]:
+    present = {each for _, each in samples if each}
+    if split is None:
+        split = next((each for each in ("test", "val") if each in present), None)
+    if split in (None, "val") and "val" not in present and held_out:
+        place = {name: index for index, (name, _) in enumerate(samples)}
+        if all(name in place for name in held_out):
+            return "held out", [place[name] for name in held_out]
+    if split in (None, "all"):
+        return "all", list(range(len(samples)))
+    if split not in present:
+        raise ValueError(f"the data has no split {split!r}. Choose from {', '.join([*sorted(present), 'all'])}.")
+    return split, [index for index, (_, each) in enumerate(samples) if each == split]

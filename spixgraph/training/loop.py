@@ -1,0 +1,143 @@
+"""The one training loop."""
+
+import math
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from spixgraph.core.arrays import as_count
+from spixgraph.models.hardware import has_bfloat16
+from spixgraph.training.processes import Processes
+from spixgraph.training.run import History, Run
+
+_CHECKPOINT_SECONDS = 30
+_WARM_UP = 0.03
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How to optimise. Each task has its own defaults.
+
+    Attributes:
+        epochs: Passes over the training data.
+        batch_size: Examples a step, in each process.
+        learning_rate: AdamW's peak rate; it warms up and then follows a cosine to zero.
+        patience: Stop after this many epochs without a better validation score.
+        mixed_precision: Compute in bfloat16 on hardware that has it.
+    """
+
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float = 0.05
+    seed: int = 0
+    patience: int | None = None
+    mixed_precision: bool = True
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", *["patience"] * (self.patience is not None)):
+            as_count(getattr(self, name), name)
+        if not 0 < self.learning_rate < math.inf:
+            raise ValueError(f"learning_rate is {self.learning_rate}. Pass a positive number, such as 0.001.")
+
+
+class Task(Protocol):
+    """What the loop needs to know of a task."""
+
+    examples: int
+
+    @property
+    def model(self) -> nn.Module: ...
+
+    def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
+        """The loss on these training examples. All randomness must come from torch's generator."""
+
+    def validate(self) -> dict[str, float]:
+        """Metrics on the validation data. The epoch with the highest "score" is kept."""
+
+    def save(self, folder: Path, metrics: dict[str, float]) -> None: ...
+
+
+def seed_torch(device: torch.device, *parts: int) -> None:
+    seed = int(np.random.SeedSequence(parts).generate_state(1)[0])
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress: bool = True) -> History:
+    """Train, or go on from the checkpoint. Each step is seeded by its number, so a kill changes nothing."""
+    device, model = processes.device, task.model.to(processes.device)
+    groups = [
+        {"params": [each for each in model.parameters() if each.ndim > 1], "weight_decay": settings.weight_decay},
+        {"params": [each for each in model.parameters() if each.ndim <= 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    state = run.load_checkpoint(model, optimizer) or {"step": 0, "loss": 0.0, "history": []}
+    history: History = state["history"]
+    shared = nn.parallel.DistributedDataParallel(model) if processes.count > 1 else model
+    share = math.ceil(task.examples / processes.count)
+    steps = math.ceil(share / settings.batch_size)
+    total, saved = steps * settings.epochs, time.monotonic()
+    mixed = settings.mixed_precision and has_bfloat16(device)
+    shown = progress and processes.is_first
+
+    def end_epoch() -> dict[str, float]:
+        model.eval()
+        with torch.no_grad():
+            metrics = task.validate()
+        if not history or metrics["score"] > max(row["score"] for row in history):
+            task.save(run.folder, metrics)
+        row = {"epoch": len(history) + 1, "loss": state["loss"] / steps, **metrics}
+        run.log([*history, row])
+        if shown:
+            tqdm.write("  ".join(f"{name} {value:.4g}" for name, value in row.items()), sys.stderr)
+        return row
+
+    with tqdm(total=total, initial=state["step"], desc="training", unit="step", disable=not shown, mininterval=1) as bar:
+        while state["step"] < total and not _out_of_patience(history, settings.patience):
+            order = np.random.default_rng([settings.seed, len(history)]).permutation(task.examples)
+            ours = np.resize(order, share * processes.count)[processes.rank :: processes.count]
+            model.train()
+            for batch in range(state["step"] % steps, steps):
+                seed_torch(device, settings.seed, state["step"], processes.rank)
+                indices = ours[batch * settings.batch_size : (batch + 1) * settings.batch_size].tolist()
+                with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
+                    loss = task.loss(shared, indices)
+                _descend(loss, optimizer, settings.learning_rate * _schedule(state["step"], total))
+                state["step"], state["loss"] = state["step"] + 1, state["loss"] + loss.item()
+                bar.update()
+                if batch == steps - 1:
+                    history.append(processes.on_first(end_epoch))
+                    state["loss"] = 0.0
+                if processes.is_first and (batch == steps - 1 or time.monotonic() - saved > _CHECKPOINT_SECONDS):
+                    run.save_checkpoint(model, optimizer, state)
+                    saved = time.monotonic()
+    return history
+
+
+def _descend(loss: Tensor, optimizer: torch.optim.Optimizer, rate: float) -> None:
+    if not loss.isfinite():
+        raise ValueError("the loss is no longer finite. Train again with a lower learning rate.")
+    optimizer.zero_grad()
+    loss.backward()
+    nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], 1.0)
+    for group in optimizer.param_groups:
+        group["lr"] = rate
+    optimizer.step()
+
+
+def _schedule(step: int, total: int) -> float:
+    return min(1, (step + 1) / (_WARM_UP * total)) * (1 + math.cos(math.pi * step / total)) / 2
+
+
+def _out_of_patience(history: History, patience: int | None) -> bool:
+    scores = [row["score"] for row in history]
+    return patience is not None and bool(scores) and len(scores) - 1 - scores.index(max(scores)) >= patience

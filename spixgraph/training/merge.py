@@ -1,0 +1,96 @@
+"""The merge task: which neighbouring superpixels lie in one segment."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.data import Batch
+
+from spixgraph.datasets.graph_folder import GraphFolder
+from spixgraph.graph.targets import majorities
+from spixgraph.metrics.benchmark import Benchmark, even_thresholds, summarise
+from spixgraph.metrics.regions import score_groupings
+from spixgraph.models.folder import save_model
+from spixgraph.models.merge_net import MergeNet
+from spixgraph.pipelines.segmenter import Segmenter
+
+_ANCHORS = 64
+_MERGING = {"embedding_weight": 0.25, "size_power": 0.2}
+
+
+class MergeTask:
+    """Trains `MergeNet`, and chooses the default threshold on the validation images."""
+
+    pipeline = Segmenter
+    recipe = "dino"
+    settings: ClassVar = {"epochs": 8, "batch_size": 2, "learning_rate": 2e-3}
+    options: ClassVar = {"hidden_channels": 96, "num_layers": 3, "embedding_channels": 64, "dropout": 0.2}
+
+    def __init__(
+        self, train: GraphFolder, val: GraphFolder, device: torch.device, record: dict[str, Any], **options: Any
+    ) -> None:
+        _need_truths(train)
+        self.train, self.val, self.device, self.examples = train, val, device, len(train)
+        network = {"node_channels": len(train.columns.node), "edge_channels": len(train.columns.edge), **options}
+        self.config = record | {"network": network, "merging": _MERGING}
+        self.model = MergeNet(**network)
+        self.model.standardize_nodes.set(train.x_mean, train.x_std)
+        self.model.standardize_edges.set(train.edge_attr_mean, train.edge_attr_std)
+
+    def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
+        batch = Batch.from_data_list([self.train[index] for index in indices]).to(self.device)
+        logits, embedding = model(batch.x, batch.edge_index, batch.edge_attr)
+        with torch.autocast(self.device.type, enabled=False):
+            weight = batch.edge_length.clamp(min=1).sqrt() * batch.edge_mask
+            edges = functional.binary_cross_entropy_with_logits(logits, batch.edge_label, weight, reduction="sum")
+            by_graph = embedding.split(batch.ptr.diff().tolist())
+            pairs = sum(self._pair_loss(index, each) for index, each in zip(indices, by_graph, strict=True))
+        return edges / weight.sum().clamp(min=1) + pairs / len(indices)
+
+    def _pair_loss(self, index: int, embedding: Tensor) -> Tensor:
+        """The embedding's cross-entropy between a few random nodes and all nodes."""
+        segments = torch.from_numpy(majorities(self.train.overlaps(index), len(embedding)).T).to(self.device)
+        anchors = torch.randint(len(embedding), (_ANCHORS,)).to(self.device)
+        labelled = (segments >= 0).float()
+        voters = labelled[:, anchors].T @ labelled
+        together = sum((each[anchors, None] == each) * known for each, known in zip(segments, labelled, strict=True))
+        probability = (embedding[anchors] @ embedding.T).mul(0.9998).add(0.0001)
+        return functional.binary_cross_entropy(probability, together / voters.clamp(min=1), voters.clamp(max=1))
+
+    def validate(self) -> dict[str, float]:
+        result = score_graphs(Segmenter(self.model, self.config | {"threshold": 0.5}), self.val, even_thresholds())
+        # On BSDS500, VI moves about three times as far as either of the others.
+        score = result.covering.values + result.rand_index.values - result.variation_of_information.values / 3
+        best = np.flatnonzero(score == score.max())
+        chosen = int(best[len(best) // 2])  # Easy data has a plateau, and its middle is safest.
+        return {"score": float(score[chosen]), **result.at(chosen)}
+
+    def save(self, folder: Path, metrics: dict[str, float]) -> None:
+        save_model(folder, self.config | {"threshold": metrics["threshold"], "validation": metrics}, self.model)
+
+    @staticmethod
+    def evaluate(segmenter: Segmenter, dataset: GraphFolder) -> dict[str, float]:
+        """The scores at the model's own threshold, then ODS and OIS over 99 thresholds."""
+        result = score_graphs(segmenter, dataset, np.union1d(even_thresholds(), segmenter.threshold))
+        metrics = result.at(int(np.searchsorted(result.thresholds, segmenter.threshold)))
+        for name in ("covering", "rand_index", "variation_of_information"):
+            metrics |= {f"{name}_ods": getattr(result, name).ods, f"{name}_ois": getattr(result, name).ois}
+        return metrics | {"covering_best": result.best_covering}
+
+
+def score_graphs(segmenter: Segmenter, dataset: GraphFolder, thresholds: np.ndarray) -> Benchmark:
+    """Exact pixel scores from the stored overlaps, with no pixel map."""
+    _need_truths(dataset)
+    scores = []
+    for index in range(len(dataset)):
+        if tables := [table for table in dataset.overlaps(index) if len(table.pixels)]:
+            scores.append(score_groupings(tables, segmenter.agglomerate(dataset[index]).groupings(thresholds)))
+    return summarise(scores, thresholds)
+
+
+def _need_truths(dataset: GraphFolder) -> None:
+    if not dataset.has_truths:
+        raise ValueError("the data has no label maps. Keep them in a folder `masks` beside `images`, or pass --masks.")

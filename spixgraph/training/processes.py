@@ -1,0 +1,52 @@
+"""The processes that `torchrun` starts, or the only one."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from spixgraph.models.hardware import pick_device
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def on_first(self, work: Callable[[], Result]) -> Result:
+        """Let the first process do `work` while the others wait, and give all its result."""
+        box: list[Any] = [work() if self.is_first else None]
+        if self.count > 1:
+            distributed.broadcast_object_list(box, 0)
+        return box[0]
+
+
+@contextmanager
+def processes(device_name: str | None) -> Iterator[Processes]:
+    device = pick_device(device_name)
+    if "TORCHELASTIC_RUN_ID" not in os.environ and not distributed.is_initialized():
+        yield Processes(device)
+        return
+    if device.type == "cuda" and device.index is None:
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    ours = not distributed.is_initialized()
+    if ours:  # The others wait while the first builds graphs, which can take hours.
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
+    try:
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        if ours:
+            distributed.destroy_process_group()

@@ -1,0 +1,73 @@
+"""The folder of one training run: what it was asked to do, its log and its checkpoint."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from spixgraph.io.files import read_json, replacing, write_json
+from spixgraph.models.folder import CONFIG, WEIGHTS, read_tensors, write_tensors
+
+History = list[dict[str, float]]
+
+_RUN, _LOG, _PLOT, _CHECKPOINT = "run.json", "metrics.csv", "metrics.png", "checkpoint.safetensors"
+
+
+class Run:
+    """Refuses a folder that holds the results of any other request."""
+
+    def __init__(self, folder: Path, request: dict[str, Any]) -> None:
+        self.folder, self.request = folder, json.loads(json.dumps(request))
+        self.graphs = folder / ".graphs"
+        record = read_json(folder / _RUN) if (folder / _RUN).exists() else {}
+        before = record.get("request", {})
+        if before != self.request and any((folder / name).exists() for name in (CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT)):
+            changed = [key for key in self.request if before.get(key) != self.request[key]]
+            holds = f"a run with other settings ({', '.join(changed)})" if before else "files that training would replace"
+            raise ValueError(f"{folder} already holds {holds}. Choose another folder.")
+        self.finished: History | None = record.get("history") if (folder / CONFIG).exists() else None
+
+    def start(self) -> None:
+        write_json(self.folder / _RUN, {"request": self.request})
+
+    def finish(self, history: History) -> None:
+        write_json(self.folder / _RUN, {"request": self.request, "history": history})
+        (self.folder / _CHECKPOINT).unlink(missing_ok=True)
+        shutil.rmtree(self.graphs, ignore_errors=True)
+
+    def log(self, history: History) -> None:
+        from spixgraph.viz.plots import plot_history
+
+        with replacing(self.folder / _LOG) as partial, partial.open("w", newline="") as file:
+            writer = csv.DictWriter(file, list(history[0]))
+            writer.writeheader()
+            writer.writerows(history)
+        plot_history(history, self.folder / _PLOT)
+
+    def save_checkpoint(self, model: nn.Module, optimizer: torch.optim.Optimizer, progress: dict[str, Any]) -> None:
+        tensors = {f"model.{key}": value for key, value in model.state_dict().items()}
+        for index, state in optimizer.state_dict()["state"].items():
+            tensors |= {f"optimizer.{index}.{key}": value for key, value in state.items()}
+        tensors["progress"] = torch.frombuffer(bytearray(json.dumps(progress).encode()), dtype=torch.uint8)
+        write_tensors(self.folder / _CHECKPOINT, tensors)
+
+    def load_checkpoint(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any] | None:
+        if not (self.folder / _CHECKPOINT).exists():
+            return None
+        tensors = read_tensors(self.folder / _CHECKPOINT)
+        progress = json.loads(tensors.pop("progress").numpy().tobytes())
+        weights, states = {}, dict[int, dict[str, torch.Tensor]]()
+        for name, value in tensors.items():
+            owner, _, key = name.partition(".")
+            if owner == "model":
+                weights[key] = value
+            else:
+                index, _, key = key.partition(".")
+                states.setdefault(int(index), {})[key] = value.clone()
+        model.load_state_dict(weights)
+        optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+        return progress

@@ -1,0 +1,102 @@
+"""Train any task by its name."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import asdict, fields, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from spixgraph.datasets.store import is_store
+from spixgraph.graph.recipe import Recipe
+from spixgraph.io.files import PathLike, sole_writer
+from spixgraph.training.data import BuiltData, ImageData
+from spixgraph.training.loop import Settings, fit, seed_torch
+from spixgraph.training.merge import MergeTask
+from spixgraph.training.processes import processes
+from spixgraph.training.run import History, Run
+
+TASKS: dict[str, Any] = {"merge": MergeTask}
+
+# A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
+_LEAST_STEPS, _MOST_EPOCHS = 600, 60
+
+
+def find_task(name: Any) -> Any:
+    if name not in TASKS:
+        raise ValueError(f"task is {name!r}. Choose from {', '.join(TASKS)}.")
+    return TASKS[name]
+
+
+def train(
+    task: str,
+    data: Any,
+    output: PathLike,
+    *,
+    masks: PathLike | None = None,
+    recipe: Recipe | None = None,
+    ignore: int | None = None,
+    variants: int | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    progress: bool = True,
+    **options: Any,
+) -> History:
+    """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
+
+    Args:
+        task: "merge".
+        data: A dataset that `build` wrote, or any source that it takes. Data without a `val` split gets
+            a seeded one, which the model records. A `test` split is never used.
+        output: The model's folder. It keeps the epoch that scored best on `val`.
+        masks, recipe, ignore: As for `build`, when `data` is images. Each task has a default recipe.
+        variants: How many mirrored, cropped and recoloured versions of each training image to learn from.
+        device: By default CUDA where there is one.
+        **options: Fields of `Settings`, and the task's own options from `docs/training.md`.
+
+    Returns:
+        The loss and the validation metrics of each epoch.
+    """
+    if seed < 0:
+        raise ValueError(f"seed is {seed}. Pass a whole number from 0.")
+    kind, folder = find_task(task), Path(output)
+    given = {each.name: options.pop(each.name) for each in fields(Settings) if each.name in options}
+    settings = Settings(**(kind.settings | given), seed=seed)
+    if unknown := options.keys() - kind.options.keys():
+        raise ValueError(f"{task} has no option {unknown.pop()!r}. It takes: {', '.join(kind.options)}.")
+    options = kind.options | options
+
+    with processes(device) as group, ExitStack() as stack:
+        plan: BuiltData | ImageData
+        if is_store(data):
+            if any(each is not None for each in (masks, recipe, ignore, variants)):
+                raise ValueError(f"{data} is already built. Masks, a recipe, ignore and variants apply to images.")
+            plan = BuiltData(data, seed)
+        else:
+            recipe = replace(recipe or Recipe.named(kind.recipe), device=str(group.device))
+            plan = ImageData(data, masks, recipe, ignore, variants, seed)
+        if "epochs" not in given:
+            enough = math.ceil(_LEAST_STEPS / math.ceil(plan.examples / settings.batch_size))
+            settings = replace(settings, epochs=max(settings.epochs, min(enough, _MOST_EPOCHS)))
+
+        if group.is_first:
+            stack.enter_context(sole_writer(folder))
+        run = Run(folder, {"task": task, **plan.request, **asdict(settings), **options, "processes": group.count})
+        if finished := group.on_first(lambda: run.finished):
+            return finished
+        group.on_first(run.start)
+        group.on_first(lambda: plan.prepare(run.graphs, progress))
+        graphs, val = plan.open(run.graphs)
+        record = {
+            "task": task,
+            "recipe": graphs.settings,
+            "node_columns": graphs.columns.node,
+            "edge_columns": graphs.columns.edge,
+            "training": asdict(settings) | {"examples": len(graphs), "held_out": plan.split.held_out},
+        }
+        with torch.random.fork_rng(devices=[group.device] if group.device.type == "cuda" else []):
+            seed_torch(group.device, seed)
+            history = fit(kind(graphs, val, group.device, record, **options), run, settings, group, progress)
+        group.on_first(lambda: run.finish(history))
+    return history

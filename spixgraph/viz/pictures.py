@@ -1,0 +1,150 @@
+"""Regions and graphs drawn over their images, as uint8 RGB arrays."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from spixgraph.core.arrays import as_labels, check_same_size, clean_image, to_numpy, to_uint8
+from spixgraph.core.runs import numbered
+from spixgraph.io.files import PathLike, replacing
+from spixgraph.io.images import load_image
+from spixgraph.metrics.superpixels import boundaries
+
+if TYPE_CHECKING:
+    from spixgraph.graph.region_graph import RegionGraph
+
+_YELLOW, _WHITE = (255, 230, 0), (255, 255, 255)
+_GRAPH_SIDE = 1200
+
+
+def draw_boundaries(image: Any, labels: Any, color: tuple[int, int, int] = _YELLOW) -> np.ndarray:
+    """The image with the outlines of a label map."""
+    array = as_labels(labels)
+    return _outlined(_background(image, array).copy(), array, color)
+
+
+def draw_segments(image: Any, labels: Any) -> np.ndarray:
+    """The image with each region tinted in its own colour and outlined."""
+    array = as_labels(labels)
+    runs, values = numbered(array)
+    # Steps of the golden ratio around the hue circle keep consecutive labels apart.
+    hue = (values % 4181 * 0.618034 % 1)[:, None]
+    tints = (90 * np.clip(np.abs((hue * 6 + [0, 4, 2]) % 6 - 3) - 1, 0, 1) * (values >= 0)[:, None]).astype(np.uint8)
+    faded = (np.arange(256) * 165 // 255).astype(np.uint8)[_background(image, array)]
+    return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
+
+
+def draw_graph(
+    graph: RegionGraph, image: Any = None, *, node_values: Any = None, edge_values: Any = None, cmap: str = "viridis"
+) -> np.ndarray:
+    """The graph over its image, scaled to 1,200 pixels along the longer side.
+
+    Args:
+        image: Without one, regions are filled with their mean colours.
+        node_values: `[N]` values, or the name of a column or key, that colour the regions.
+        edge_values: `[E]` values, or the name of a column or key, that colour the edges.
+        cmap: A Matplotlib colour map. A bar at the side gives its scale.
+    """
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.collections import LineCollection
+    from matplotlib.figure import Figure
+
+    labels = to_numpy(graph.label_map)
+    if labels.ndim != 2:
+        raise ValueError("only one 2-D graph can be drawn. Take one of a batch, or one plane of a volume.")
+    picture = mean_colors(graph) if image is None else _background(image, labels)
+    nodes, edges = _values(graph, "node", node_values), _values(graph, "edge", edge_values)
+    (height, width), zoom = labels.shape, _GRAPH_SIDE / max(labels.shape)
+    size = max(round(width * zoom), 1), max(round(height * zoom), 1)
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size[::-1], labels.shape, strict=True))
+    labels = labels[np.ix_(rows, columns)]
+    picture = np.array(Image.fromarray(picture).resize(size, Image.Resampling.NEAREST if zoom > 3 else None))
+
+    full_width = size[0] + 110 * ((nodes is not None) + (edges is not None))
+    figure = Figure(((full_width + 0.01) / 100, (size[1] + 0.01) / 100), dpi=100)
+    axes = figure.add_axes((0, 0, size[0] / full_width, 1))
+    extent = (-0.5, width - 0.5, height - 0.5, -0.5)
+    axes.set_axis_off()
+    axes.imshow(_outlined(picture, labels, (40, 40, 40)), extent=extent, aspect="auto", interpolation="nearest")
+    scales: list[Any] = []
+    if nodes is not None:
+        painted = np.append(nodes, np.nan)[labels]
+        scales.append(axes.imshow(painted, cmap, extent=extent, aspect="auto", alpha=0.75, interpolation="nearest"))
+    pos, (source, target) = to_numpy(graph.pos), to_numpy(graph.edge_index)
+    once, spacing = source < target, (size[0] * size[1] / graph.num_nodes) ** 0.5
+    lines = LineCollection(list(pos[np.stack([source[once], target[once]], 1)]), linewidths=min(spacing / 40, 2))
+    if edges is None:
+        lines.set(color="white", alpha=0.8)
+    else:
+        lines.set(array=edges[once], cmap=cmap, linewidth=min(spacing / 18, 3))
+        scales.append(lines)
+    axes.add_collection(lines)
+    axes.scatter(*pos.T, s=min(spacing / 9, 6) ** 2, c="white", edgecolors="black", linewidths=0.4, zorder=3)
+    axes.set(xlim=extent[:2], ylim=extent[2:])
+    for place, scale in enumerate(scales):
+        bar = figure.add_axes(((size[0] + 110 * place + 15) / full_width, 0.05, 18 / full_width, 0.9))
+        figure.colorbar(scale, bar, label="edges" if scale is lines else "nodes")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3].copy()
+
+
+def mean_colors(graph: RegionGraph) -> np.ndarray:
+    """Each region filled with its mean colour, or with grey if the graph has no `mean_*` columns."""
+    labels = to_numpy(graph.label_map)
+    names = graph.columns.node if "columns" in graph else ()
+    means = [place for place, name in enumerate(names) if name.startswith("mean_")]
+    if not means:
+        return np.full((*labels.shape, 3), 160, np.uint8)
+    colors = _background(to_numpy(graph.x)[None][..., means], np.zeros((1, graph.num_nodes)))[0]
+    return np.vstack([colors, np.zeros(3, np.uint8)])[labels]
+
+
+def save_picture(path: PathLike, picture: np.ndarray) -> None:
+    """Write a picture as PNG, JPEG or WebP, by the path's suffix."""
+    formats = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+    if Path(path).suffix.lower() not in formats:
+        raise ValueError(f"cannot write {path}: a picture's name ends in {', '.join(formats)}.")
+    with replacing(path) as partial:
+        Image.fromarray(picture).save(partial, formats[Path(path).suffix.lower()], quality=90, compress_level=1)
+
+
+def _background(image: Any, labels: np.ndarray) -> np.ndarray:
+    """RGB as it is, and any other number of bands as their mean."""
+    array = load_image(image)
+    check_same_size(labels.shape, "label map", array.shape[:-1], "image")
+    if array.dtype != np.uint8:
+        inside = labels >= 0 if (labels < 0).any() and (labels >= 0).any() else None
+        array = to_uint8(clean_image(array, inside), inside)
+    return array if array.shape[-1] == 3 else array.mean(-1, np.float32, keepdims=True).astype(np.uint8).repeat(3, -1)
+
+
+def _outlined(picture: np.ndarray, labels: np.ndarray, color: tuple[int, int, int]) -> np.ndarray:
+    marked = boundaries(labels)
+    for _ in range(max(labels.shape) // 1500):  # Thicker on large images, to show when they are scaled down.
+        marked[1:] |= marked[:-1]
+        marked[:, 1:] |= marked[:, :-1]
+    picture[marked] = color
+    return picture
+
+
+def _values(graph: RegionGraph, kind: str, given: Any) -> np.ndarray | None:
+    if given is None:
+        return None
+    table, rows = ("x", graph.num_nodes) if kind == "node" else ("edge_attr", graph.num_edges)
+    if isinstance(given, str):
+        names = getattr(graph.columns, kind) if "columns" in graph else ()
+        if given not in names and given not in graph:
+            raise ValueError(f"the graph has no {kind} column or key {given!r}. Its columns: {', '.join(names[:30])}.")
+        if given == "y":
+            given = np.where(to_numpy(graph.y) < 0, np.nan, to_numpy(graph.y))
+        else:
+            given = graph[table][:, names.index(given)] if given in names else graph[given]
+    values = to_numpy(given)
+    if values.shape != (rows,):
+        raise ValueError(f"{kind}_values has shape {values.shape}. Pass one value for each {kind}: {rows}.")
+    return values.astype(np.float64)

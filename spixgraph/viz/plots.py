@@ -1,0 +1,28 @@
+"""Charts of training and evaluation."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from spixgraph.io.files import PathLike, replacing
+
+
+def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None:
+    """One small chart for each metric, against the epoch."""
+    names = [name for name in history[0] if name != "epoch"]
+    columns = min(len(names), 4)
+    rows = math.ceil(len(names) / columns)
+    figure = Figure((3 * columns, 2.4 * rows), dpi=80)
+    figure.subplots_adjust(0.06, 0.2 / rows, 0.98, 1 - 0.14 / rows, 0.35, 0.55)
+    for place, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, place, title=name.replace("_", " "), xlabel="epoch")
+        axes.plot([row["epoch"] for row in history], [row[name] for row in history], marker=".")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: PathLike) -> None:
+    with replacing(path) as partial:
+        figure.savefig(partial, format="png")
