@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 import timm
 import torch
+from helpers import scene_folder
 from safetensors.torch import save_file
 from skimage import data
 
 import spixgraph as sg
-from helpers import scene_folder
 from spixgraph.cli import main
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from helpers import run_python, save, scene
 from PIL import Image
 
 import spixgraph as sg
-from helpers import run_python, save, scene
 
 
 @pytest.fixture

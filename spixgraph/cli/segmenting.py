@@ -34,9 +34,7 @@ def segment(
     _write(outputs, lambda image: segmenter(image, threshold, regions), output)
 
 
-def demo(
-    output: Output = Path("demo"), model: Model = "accurate", backbone_folder: BackboneFolder = None
-) -> None:
+def demo(output: Output = Path("demo"), model: Model = "accurate", backbone_folder: BackboneFolder = None) -> None:
     """Segment four sample photographs, and draw their superpixels, graphs and segments."""
     from spixgraph.pipelines.demo import run_demo
     from spixgraph.pipelines.segmenter import Segmenter

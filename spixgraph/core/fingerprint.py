@@ -24,7 +24,7 @@ def digest(value: Any) -> str:
 
 
 def array_digest(array: np.ndarray) -> str:
-    content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8)).hexdigest()
+    content = hashlib.sha256(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data).hexdigest()
     return digest([array.dtype.str, array.shape, content])
 
 

@@ -39,14 +39,14 @@ def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: int | None = None
 def _intersect(stop: np.ndarray, label: np.ndarray, other_stop: np.ndarray) -> tuple[np.ndarray, ...]:
     size = len(stop) + len(other_stop)
     region, other_run, length = np.empty(size, np.int32), np.empty(size, np.int64), np.empty(size, np.float64)
-    run, other, found, x, width = 0, 0, 0, 0, stop[-1]
+    run, other, found, x, width = 0, 0, 0, np.int64(0), stop[-1]
     while run < len(stop):
         end = np.int64(min(stop[run], other_stop[other]))
         region[found], other_run[found], length[found] = label[run], other, end - x
         found += 1
         run += stop[run] == end
         other += other_stop[other] == end
-        x = 0 if end == width else end
+        x = np.int64(0) if end == width else end
     return region[:found], other_run[:found], length[:found]
 
 

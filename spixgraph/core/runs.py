@@ -126,7 +126,7 @@ def _encode(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def _paint(first: np.ndarray, stop: np.ndarray, label: np.ndarray, rows: np.ndarray) -> None:
     width = rows.shape[1]
     for y in range(len(rows)):
-        row, x = rows[y], 0
+        row, x = rows[y], np.int64(0)
         for run in range(first[y], first[y + 1]):
             value, end = label[run], np.int64(stop[run])
             if end + 16 <= width:  # Whole blocks are faster, and the next run covers the excess.

@@ -97,7 +97,8 @@ class GraphFolder(Dataset):
     def get(self, idx: int) -> RegionGraph:
         tables = ["graph", *["pixels"] * self.pixels, *["overlaps"] * bool(self.node_classes)]
         with self._row(idx, tables) as (name, graph_class, count, blobs):
-            values = decode_graph(blobs["graph"]) | {"num_nodes": count, "columns": self.columns, "name": name}
+            values = decode_graph(blobs["graph"])
+            values |= {"num_nodes": count, "columns": self.columns, "name": name}
             if self.pixels:
                 values["pixel_index"] = decode_pixels(blobs["pixels"], values["image_size"][0].tolist())
             if self.node_classes:
@@ -175,4 +176,4 @@ class GraphFolder(Dataset):
         return {key: value for key, value in vars(self).items() if key != "_connections"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _connections=threading.local())
+        self.__dict__.update(state, _connections=threading.local())

@@ -153,4 +153,6 @@ class IndexedSource:
             return ArraySample(name, split, operator.index(maps[0].item()), image, [])
         # torchvision's transforms give a label map a leading channel.
         maps = [each[0] if each.ndim == image.ndim and len(each) == 1 else each for each in maps]
-        return ArraySample(name, split, None, image, [each.copy() for each in as_truths(maps, image.shape[:-1], "image")])
+        return ArraySample(
+            name, split, None, image, [each.copy() for each in as_truths(maps, image.shape[:-1], "image")]
+        )

@@ -42,7 +42,9 @@ def nearby(
         others &= others.cumsum(1) <= reach
         a, b = np.nonzero(others)[0], found[others]
     edge_index = np.stack(np.divmod(np.unique(np.concatenate([a * count + b, b * count + a])), count))
-    return edge_index, np.append(touching_length, np.float32(0))[find_edges(touching, *edge_index, count)]
+    return edge_index, np.append(touching_length, np.float32(0))[
+        find_edges(touching, edge_index[0], edge_index[1], count)
+    ]
 
 
 def find_edges(edge_index: np.ndarray, a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
@@ -64,9 +66,9 @@ def _edges(touching: np.ndarray, label: np.ndarray, count: int) -> tuple[np.ndar
         start[region + 2] += start[region + 1]
     lower = np.empty((len(touching), 2), np.uint32)
     for contact in range(len(touching)):
-        high = np.uint32(touching[contact, 1] + 1)
-        lower[start[high], 0], lower[start[high], 1] = touching[contact, 0], touching[contact, 2]
-        start[high] += 1
+        bucket = np.uint32(touching[contact, 1] + 1)
+        lower[start[bucket], 0], lower[start[bucket], 1] = touching[contact, 0], touching[contact, 2]
+        start[bucket] += 1
 
     # Add up each pair's contacts, leaving the pairs at the front of `touching`, by their higher region.
     total, pairs = np.zeros(count, np.uint32), np.uint64(0)

@@ -41,7 +41,12 @@ def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> 
     colors, rag = 255 * to_numpy(graph.x[:, means]).astype(np.float64), _fill(RAG(), graph)
     for node, values in rag.nodes(data=True):
         area = int(values["area"])
-        values |= {"labels": [node], "pixel count": area, "mean color": colors[node], "total color": colors[node] * area}
+        values |= {
+            "labels": [node],
+            "pixel count": area,
+            "mean color": colors[node],
+            "total color": colors[node] * area,
+        }
     for a, b, values in rag.edges(data=True):
         distance = float(np.linalg.norm(colors[a] - colors[b]))
         weight = distance if mode == "distance" else float(np.exp(-(distance**2) / sigma))
@@ -113,7 +118,7 @@ def _fill(target: nx.Graph, graph: RegionGraph) -> nx.Graph:
 def _stacked(records: list[dict[str, Any]], prefix: str) -> dict[str, np.ndarray]:
     values = {}
     for name in records[0]:
-        rows = [record.get(name) for record in records]
+        rows: list[Any] = [record.get(name) for record in records]
         if name == "labels" or len({np.shape(row) for row in rows}) > 1:
             continue
         array, key = np.array(rows), str(name).replace(" ", "_")

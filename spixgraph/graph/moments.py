@@ -11,9 +11,7 @@ def geometry(runs: Runs) -> tuple[np.ndarray, np.ndarray]:
     return _geometry(runs.first, runs.stop, runs.label, runs.shape[-2], len(runs.shape))
 
 
-def color_moments(
-    runs: Runs, image: np.ndarray, area: np.ndarray, scale: float = 1.0
-) -> tuple[np.ndarray, np.ndarray]:
+def color_moments(runs: Runs, image: np.ndarray, area: np.ndarray, scale: float = 1.0) -> tuple[np.ndarray, np.ndarray]:
     """Means and standard deviations `[N, C]` of `image * scale`."""
     rows = image.reshape(-1, *image.shape[-2:])
     sums = _byte_sums if image.dtype == np.uint8 else _sums
@@ -49,7 +47,7 @@ def _geometry(
         count = max(count, label[run] + 1)
     sums = np.zeros((count + 1, 4), np.int64)  # The last row takes masked runs.
     for row in range(len(first) - 1):
-        z, y, x = row // height, row % height, 0
+        z, y, x = row // height, row % height, np.int64(0)
         for run in range(first[row], first[row + 1]):
             region, end = label[run], np.int64(stop[run])
             sums[region, 0] += (end - x) * (end + x - 1) >> 1
@@ -90,16 +88,14 @@ def _sums(first: np.ndarray, stop: np.ndarray, label: np.ndarray, rows: np.ndarr
 
 
 @kernel
-def _byte_sums(
-    first: np.ndarray, stop: np.ndarray, label: np.ndarray, rows: np.ndarray, count: int
-) -> np.ndarray:
+def _byte_sums(first: np.ndarray, stop: np.ndarray, label: np.ndarray, rows: np.ndarray, count: int) -> np.ndarray:
     """`_sums` for uint8, where running totals are exact and spare the loop over each run."""
     height, width, bands = rows.shape
     sums = np.zeros((count + 1, bands, 3), np.int64)
     running = np.zeros((width + 1, 2), np.int64)
     for y in range(height):
         for band in range(bands):
-            total, squares = 0, 0
+            total = squares = np.int64(0)
             for x in range(width):
                 value = np.int64(rows[y, x, band])
                 total += value

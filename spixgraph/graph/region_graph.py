@@ -41,8 +41,7 @@ class RegionGraph(Data):
         """A graph whose tensors share memory with the NumPy arrays among `values`."""
         graph = cls()
         graph._store._mapping = {  # Setting keys one by one takes longer than a thumbnail's whole SLIC.
-            key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value
-            for key, value in values.items()
+            key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()
         }
         return graph
 

@@ -68,9 +68,7 @@ def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> Non
     A PNG keeps `note` as its comment.
     """
     array, suffix = as_labels(labels), Path(path).suffix.lower()
-    if suffix not in TIFF_SUFFIXES and (
-        suffix != ".png" or array.ndim != 2 or array.min() < 0 or array.max() > 65535
-    ):
+    if suffix not in TIFF_SUFFIXES and (suffix != ".png" or array.ndim != 2 or array.min() < 0 or array.max() > 65535):
         raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
     with replacing(path) as partial:
         if suffix == ".png":

@@ -59,7 +59,9 @@ def agglomerate(
 def _finite(values: Any, name: str, row: str, rows: int, ndim: int) -> np.ndarray:
     array = to_numpy(values).astype(np.float64)
     if array.ndim != ndim or len(array) != rows:
-        raise ValueError(f"{name} has shape {array.shape}. Pass one {('value', 'row')[ndim - 1]} for each {row}: {rows}.")
+        raise ValueError(
+            f"{name} has shape {array.shape}. Pass one {('value', 'row')[ndim - 1]} for each {row}: {rows}."
+        )
     if not np.isfinite(array).all():
         raise ValueError(f"{name} has NaN or an infinite value, at {row} {np.argwhere(~np.isfinite(array))[0, 0]}.")
     return array

@@ -49,9 +49,7 @@ class Backbone:
         with torch.random.fork_rng(devices=[]):  # Building it draws random weights; the caller's seed must hold.
             self.network = pretrained(name, folder, **options).eval().requires_grad_(False).to(self.device)
         self.config = self.network.pretrained_cfg
-        self.mean, self.spread = (
-            255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std")
-        )
+        self.mean, self.spread = (255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std"))
 
     @torch.no_grad()
     def __call__(self, photograph: np.ndarray) -> list[Tensor]:

@@ -27,9 +27,7 @@ class EdgeClassifier(MessagePassing):
         x `[N, node_channels]`, edge_index `[2, E]`, edge_attr `[E, edge_channels]` -> `[E]`
     """
 
-    def __init__(
-        self, node_channels: int, edge_channels: int, hidden_channels: int = 96, num_layers: int = 3
-    ) -> None:
+    def __init__(self, node_channels: int, edge_channels: int, hidden_channels: int = 96, num_layers: int = 3) -> None:
         super().__init__(aggr="mean")
         width = hidden_channels
         self.node_channels, self.edge_channels = node_channels, edge_channels

@@ -71,7 +71,9 @@ class TrainedModel:
     def check_columns(self, columns: Columns | list[Columns]) -> None:
         """Refuse graphs whose features are not those that the model was trained on."""
         for each in columns if isinstance(columns, list) else [columns]:
-            for kind, ours, theirs in zip(("node", "edge"), vars(self.columns).values(), vars(each).values(), strict=True):
+            for kind, ours, theirs in zip(
+                ("node", "edge"), vars(self.columns).values(), vars(each).values(), strict=True
+            ):
                 if ours != theirs:
                     raise ValueError(
                         f"the {kind} columns are {_listed(theirs)}, but the model was trained on {_listed(ours)}. "

@@ -5,9 +5,7 @@ from typing import Any
 import numpy as np
 
 # Lightness, red against green and yellow against blue: near enough to Lab, and linear in sRGB.
-_OPPONENT = tuple(
-    tuple(map(np.float32, row)) for row in ((0.3, 0.6, 0.1), (2.0, -2.0, 0.0), (0.75, 0.75, -1.5))
-)
+_OPPONENT = tuple(tuple(map(np.float32, row)) for row in ((0.3, 0.6, 0.1), (2.0, -2.0, 0.0), (0.75, 0.75, -1.5)))
 
 
 def mixing(bands: int) -> Any:

@@ -60,7 +60,7 @@ def _measure(
     area = np.zeros(count, np.int32)
     color = np.zeros((count, bands), np.float32)
     for y in range(len(rows)):
-        x = 0
+        x = np.int64(0)
         for run in range(first[y], first[y + 1]):
             end = np.int64(stop[run])
             if piece[run] != OUTSIDE:

@@ -101,7 +101,9 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
             tqdm.write("  ".join(f"{name} {value:.4g}" for name, value in row.items()), sys.stderr)
         return row
 
-    with tqdm(total=total, initial=state["step"], desc="training", unit="step", disable=not shown, mininterval=1) as bar:
+    with tqdm(
+        total=total, initial=state["step"], desc="training", unit="step", disable=not shown, mininterval=1
+    ) as bar:
         while state["step"] < total and not _out_of_patience(history, settings.patience):
             order = np.random.default_rng([settings.seed, len(history)]).permutation(task.examples)
             ours = np.resize(order, share * processes.count)[processes.rank :: processes.count]

@@ -25,9 +25,13 @@ class Run:
         self.graphs = folder / ".graphs"
         record = read_json(folder / _RUN) if (folder / _RUN).exists() else {}
         before = record.get("request", {})
-        if before != self.request and any((folder / name).exists() for name in (CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT)):
+        if before != self.request and any(
+            (folder / name).exists() for name in (CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT)
+        ):
             changed = [key for key in self.request if before.get(key) != self.request[key]]
-            holds = f"a run with other settings ({', '.join(changed)})" if before else "files that training would replace"
+            holds = (
+                f"a run with other settings ({', '.join(changed)})" if before else "files that training would replace"
+            )
             raise ValueError(f"{folder} already holds {holds}. Choose another folder.")
         self.finished: History | None = record.get("history") if (folder / CONFIG).exists() else None
 

@@ -60,7 +60,9 @@ def draw_graph(
     nodes, edges = _values(graph, "node", node_values), _values(graph, "edge", edge_values)
     (height, width), zoom = labels.shape, _GRAPH_SIDE / max(labels.shape)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
-    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size[::-1], labels.shape, strict=True))
+    rows, columns = (
+        (2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size[::-1], labels.shape, strict=True)
+    )
     labels = labels[np.ix_(rows, columns)]
     picture = np.array(Image.fromarray(picture).resize(size, Image.Resampling.NEAREST if zoom > 3 else None))
 
@@ -83,7 +85,8 @@ def draw_graph(
         lines.set(array=edges[once], cmap=cmap, linewidth=min(spacing / 18, 3))
         scales.append(lines)
     axes.add_collection(lines)
-    axes.scatter(*pos.T, s=min(spacing / 9, 6) ** 2, c="white", edgecolors="black", linewidths=0.4, zorder=3)
+    size = min(spacing / 9, 6) ** 2
+    axes.scatter(pos[:, 0], pos[:, 1], s=size, c="white", edgecolors="black", linewidths=0.4, zorder=3)
     axes.set(xlim=extent[:2], ylim=extent[2:])
     for place, scale in enumerate(scales):
         bar = figure.add_axes(((size[0] + 110 * place + 15) / full_width, 0.05, 18 / full_width, 0.9))

@@ -2,9 +2,9 @@ import tarfile
 
 import numpy as np
 import pytest
+from helpers import save, scene
 from scipy.io import savemat
 
-from helpers import save, scene
 from spixgraph.datasets import BSDS500
 
 

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 import tifffile
 import torch
+from helpers import PALETTE, assert_same_graph, save, scene, scene_folder
 from PIL import Image
 from torch_geometric.loader import DataLoader
 
 import spixgraph as sg
-from helpers import PALETTE, assert_same_graph, save, scene, scene_folder
 from spixgraph.datasets import BuildError, GraphFolder
 
 
@@ -76,7 +76,11 @@ def test_folders_give_splits_and_classes(tmp_path, out):
         save(tmp_path / "pets" / name, scene(0)[0])
     build(tmp_path / "pets", out)
     assert GraphFolder(out).graph_classes == ["cat", "dog"]
-    assert [[graph.y.item() for graph in GraphFolder(out, split)] for split in ("train", "val", "test")] == [[0, 1], [1, 1], [-100]]
+    assert [[graph.y.item() for graph in GraphFolder(out, split)] for split in ("train", "val", "test")] == [
+        [0, 1],
+        [1, 1],
+        [-100],
+    ]
 
 
 def test_each_split_may_hold_its_own_images_and_masks(tmp_path, out):
@@ -222,7 +226,9 @@ def test_bad_files_are_named_and_the_rest_are_built(root, out, cli):
 
 def test_the_command_passes_on_every_choice(root, out, cli):
     options = "--segments 30 --method watershed --method-option compactness=2 --edges knn:3 --half --workers 1"
-    result = cli("build", root / "images", "-o", out, "--masks", root / "masks", "--node-features", "lab, area", *options.split())
+    result = cli(
+        "build", root / "images", "-o", out, "--masks", root / "masks", "--node-features", "lab, area", *options.split()
+    )
     assert "holds 4 graphs" in result.out
     recipe = sg.Recipe(30, "watershed", {"compactness": 2}, edges="knn:3", node_features=("lab", "area"), bands=3)
     assert GraphFolder(out).recipe == recipe

@@ -9,9 +9,9 @@ import time
 from contextlib import closing, suppress
 
 import pytest
+from helpers import assert_same_graph, command, scene_folder
 
 import spixgraph as sg
-from helpers import assert_same_graph, command, scene_folder
 from spixgraph.datasets import GraphFolder
 
 COUNT = 60
@@ -53,7 +53,9 @@ def wait_for_graphs(folder, process):
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_build_resumes_and_a_second_one_is_turned_away(root, tmp_path, stop):
-    with subprocess.Popen([sys.executable, "-c", SLOW_COMMAND, "build", root, "-o", tmp_path], stderr=subprocess.PIPE) as first:
+    with subprocess.Popen(
+        [sys.executable, "-c", SLOW_COMMAND, "build", root, "-o", tmp_path], stderr=subprocess.PIPE
+    ) as first:
         saved = wait_for_graphs(tmp_path, first)
         with pytest.raises(ValueError, match="another process is writing"):
             sg.datasets.build(root, tmp_path, progress=False)
@@ -79,7 +81,9 @@ def test_a_full_disk_is_reported_and_the_build_resumes(root, tmp_path):
 
 def test_building_loads_no_torch(root, tmp_path):
     arguments = command("build", root, "-o", tmp_path)
-    imports = subprocess.run([arguments[0], "-X", "importtime", *arguments[1:]], capture_output=True, text=True, check=True)
+    imports = subprocess.run(
+        [arguments[0], "-X", "importtime", *arguments[1:]], capture_output=True, text=True, check=True
+    )
     assert "numba" in imports.stderr
     assert " torch" not in imports.stderr
 

@@ -2,10 +2,10 @@ import higra
 import numpy as np
 import pytest
 import torch
+from helpers import assert_same_graph, blocky_labels, boundary_lengths, column, edges_of, save
 from PIL import Image
 
 import spixgraph as sg
-from helpers import assert_same_graph, blocky_labels, boundary_lengths, column, edges_of, save
 from spixgraph import labels_to_graph
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from helpers import assert_same_graph, edges_of, scene
 from skimage import graph as rags
 
 import spixgraph as sg
-from helpers import assert_same_graph, edges_of, scene
 
 
 @pytest.mark.parametrize("count", [1, 25])

@@ -3,12 +3,12 @@ from collections import defaultdict
 import numpy as np
 import pytest
 import torch
+from helpers import assert_same_graph, blocky_labels, column, edges_of, pixel_pairs, scene
 from skimage import color, filters, measure
 from skimage.graph import rag_boundary
 from torch.nn import functional
 
 import spixgraph as sg
-from helpers import assert_same_graph, blocky_labels, column, edges_of, pixel_pairs, scene
 from spixgraph.graph.features import FEATURES
 from spixgraph.models.backbone import load_backbone
 

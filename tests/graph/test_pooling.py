@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from helpers import blocky_labels
 from torch.nn import functional
 from torch_geometric.data import Batch
 
 import spixgraph as sg
-from helpers import blocky_labels
 from spixgraph.nn import pooling
 
 REDUCTIONS = {"mean": torch.mean, "max": torch.amax}
@@ -69,7 +69,10 @@ def test_unpool_paints_and_fills(each_path):
     graph = sg.labels_to_graph([[0, 1], [1, 9]], ignore=9)
     assert sg.unpool(torch.tensor([5, 7]), graph, fill=-1).tolist() == [[5, 7], [7, -1]]
     assert sg.unpool(torch.tensor([[1.0, 2], [3, 4]]), graph).tolist() == [[[1, 3], [3, 0]], [[2, 4], [4, 0]]]
-    assert sg.unpool(torch.arange(4.0), Batch.from_data_list([graph] * 2)).tolist() == [[[0, 1], [1, 0]], [[2, 3], [3, 0]]]
+    assert sg.unpool(torch.arange(4.0), Batch.from_data_list([graph] * 2)).tolist() == [
+        [[0, 1], [1, 0]],
+        [[2, 3], [3, 0]],
+    ]
     mixed = Batch.from_data_list([graph, sg.labels_to_graph([[0, 9, 0]], ignore=9)])
     assert [each.tolist() for each in sg.unpool(torch.arange(3.0), mixed)] == [[[0, 1], [1, 0]], [[2, 0, 2]]]
 

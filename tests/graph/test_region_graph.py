@@ -4,12 +4,12 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from helpers import assert_same_graph, scene
 from torch_geometric import nn, transforms
 from torch_geometric.data import Batch, InMemoryDataset
 from torch_geometric.loader import DataLoader
 
 import spixgraph as sg
-from helpers import assert_same_graph, scene
 
 
 @pytest.fixture(scope="module")

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 import torch
+from helpers import blocky_labels
 
 import spixgraph as sg
-from helpers import blocky_labels
 
 
 def test_the_target_is_the_share_of_annotators_who_merge():
@@ -24,7 +24,9 @@ def test_targets_match_a_loop(seed):
     graph = sg.labels_to_graph(blocky_labels(seed))
     labels = graph.label_map.numpy()
     truths = np.random.default_rng(seed).integers(0, 3, (4, *labels.shape))
-    winners = np.array([[np.bincount(each[labels == node]).argmax() for each in truths] for node in range(graph.num_nodes)])
+    winners = np.array(
+        [[np.bincount(each[labels == node]).argmax() for each in truths] for node in range(graph.num_nodes)]
+    )
     expected = [(winners[a] == winners[b]).mean() for a, b in graph.edge_index.T]
     np.testing.assert_allclose(sg.merge_targets(graph, truths), expected)
 

@@ -4,10 +4,10 @@ import zlib
 import numpy as np
 import pytest
 import tifffile
+from helpers import save, scene
 from PIL import Image
 
 import spixgraph as sg
-from helpers import save, scene
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(0, 256, (6, 9, 3), np.uint8)

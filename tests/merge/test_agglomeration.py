@@ -4,10 +4,10 @@ import higra
 import numpy as np
 import pytest
 import torch
+from helpers import assert_connected, assert_same_graph, scene
 from torch_geometric.data import Data
 
 import spixgraph as sg
-from helpers import assert_connected, assert_same_graph, scene
 
 
 def symmetric_scores(graph, seed):
@@ -49,7 +49,9 @@ def test_heights_match_higras_average_linkage(photograph):
     scores, once = symmetric_scores(graph, 0), (graph.edge_index[0] < graph.edge_index[1]).numpy()
     peer = higra.UndirectedGraph(500)
     peer.add_edges(*graph.edge_index.numpy()[:, once])
-    heights = higra.binary_partition_tree_average_linkage(peer, 1 - scores[once], graph.edge_length.double().numpy()[once])[1]
+    heights = higra.binary_partition_tree_average_linkage(
+        peer, 1 - scores[once], graph.edge_length.double().numpy()[once]
+    )[1]
     np.testing.assert_allclose(sg.agglomerate(graph, scores).heights, heights[500:])
 
 

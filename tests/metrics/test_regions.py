@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+from helpers import blocky_labels, scene
 from scipy.io import loadmat
 from skimage.metrics import variation_of_information
 
 import spixgraph as sg
-from helpers import blocky_labels, scene
 from spixgraph import metrics
 from spixgraph.io.bsds import read_annotators
 
@@ -56,7 +56,9 @@ def test_the_official_benchmarks_outputs(real_data, kind):
     if kind == "ucm2":
         stored = [[metrics.ucm2_partition(ucm2, k / 6) for k in range(1, 6)] for ucm2 in stored]
     partitions = [list(each.flat) if kind == "segs" else each for each in stored]
-    result = metrics.evaluate_partitions(partitions, [read_annotators(root / "groundTruth" / path.name) for path in files])
+    result = metrics.evaluate_partitions(
+        partitions, [read_annotators(root / "groundTruth" / path.name) for path in files]
+    )
     cover, rand, vi = result.covering, result.rand_index, result.variation_of_information
     found = {
         "cover": ([cover.ods, cover.ois, result.best_covering], [1, 2, 3]),

@@ -1,9 +1,9 @@
 import pytest
 import torch
+from helpers import scene
 from torch_geometric.data import Batch
 
 import spixgraph as sg
-from helpers import scene
 
 
 @pytest.fixture

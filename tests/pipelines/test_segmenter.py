@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import timm
+from helpers import assert_connected, scene
 from skimage import data
 
 import spixgraph as sg
-from helpers import assert_connected, scene
 from spixgraph.models.backbone import Backbone
 from spixgraph.models.folder import SHIPPED
 
@@ -26,14 +26,21 @@ def test_cuts_by_threshold_and_count(merge_model):
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (2, 50), (7, 7, 1)])
 def test_tiny_and_grey_images(merge_model, shape):
-    assert sg.Segmenter.from_pretrained(merge_model)(np.zeros(shape, np.uint8), n_regions=1).tolist() == np.zeros(shape[:2]).tolist()
+    assert (
+        sg.Segmenter.from_pretrained(merge_model)(np.zeros(shape, np.uint8), n_regions=1).tolist()
+        == np.zeros(shape[:2]).tolist()
+    )
 
 
 def test_damaged_and_newer_models_are_refused(merge_model, tmp_path):
     folder = shutil.copytree(merge_model, tmp_path / "model")
     config = json.loads((folder / "model.json").read_text())
     narrower = config["network"] | {"hidden_channels": 8}
-    for change, message in (({"version": 99}, "Upgrade"), ({"network": {}}, "damaged"), ({"network": narrower}, "does not fit")):
+    for change, message in (
+        ({"version": 99}, "Upgrade"),
+        ({"network": {}}, "damaged"),
+        ({"network": narrower}, "does not fit"),
+    ):
         (folder / "model.json").write_text(json.dumps(config | change))
         with pytest.raises(ValueError, match=message):
             sg.Segmenter.from_pretrained(folder)

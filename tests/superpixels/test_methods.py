@@ -2,11 +2,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from helpers import assert_connected, blocky_labels, scene
 from scipy import ndimage
 from skimage import segmentation
 
 import spixgraph as sg
-from helpers import assert_connected, blocky_labels, scene
 from spixgraph.core.runs import encode
 from spixgraph.superpixels import slic
 from spixgraph.superpixels.connect import connect

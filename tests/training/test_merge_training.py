@@ -8,10 +8,10 @@ import time
 import numpy as np
 import pytest
 import torch
+from helpers import command, scene, scene_folder
 from safetensors.torch import load_file
 
 import spixgraph as sg
-from helpers import command, scene, scene_folder
 from spixgraph.training import evaluate, train
 
 

@@ -15,7 +15,6 @@ from spixgraph.graph.features import appearance, boundary, geometry
 from spixgraph.graph.regions import Computed, Regions
 
 
-
 class Feature(NamedTuple):
     compute: Callable[..., Computed]
     version: int = 1

@@ -1,6 +1,5 @@
 """Features of colour and texture."""
 
-from collections.abc import Sequence
 from functools import cache, lru_cache
 
 import numpy as np
@@ -10,7 +9,6 @@ from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE
 from spixgraph.graph.moments import color_moments, extremes
 from spixgraph.graph.regions import Computed, Regions
-
 
 _WAVELENGTHS, _ORIENTATIONS = (3.0, 5.1), 4
 

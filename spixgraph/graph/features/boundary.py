@@ -14,7 +14,6 @@ from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.features.appearance import grey, to_lab
 from spixgraph.graph.regions import Computed, Regions
 
-
 _STATISTICS = ("mean", "std", "min", "max")
 _GRADIENT_SCALES = (0.7, 1.5, 3.0)
 

@@ -1,13 +1,11 @@
 """Features of position, size and shape."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from spixgraph.core.runs import OUTSIDE, perimeters
 from spixgraph.graph.regions import Computed, Regions
-
 
 
 def centroid(regions: Regions) -> Computed:
