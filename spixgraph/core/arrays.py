@@ -19,6 +19,10 @@ def size_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
 
 
+def listed(items: Sequence[Any], most: int = 12) -> str:
+    return ", ".join(map(str, items[:most])) + f", ... {len(items)} in all" * (len(items) > most)
+
+
 def is_tensor(value: Any) -> bool:
     torch = sys.modules.get("torch")  # Nothing is a tensor until the caller has loaded torch.
     return torch is not None and isinstance(value, torch.Tensor)

@@ -67,17 +67,45 @@ def splat(_: Any, value: Any) -> Any:
     return Lanes(value)(value), emit
 
 
+def _multiply_add(builder: Any, a: Any, b: Any, start: Any) -> Any:
+    name = f"llvm.fmuladd.v{WIDTH}{a.type.element.intrinsic_name}"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
+    return builder.call(function, [a, b, start])
+
+
 @intrinsic
-def add_squared_difference(_: Any, total: Any, a: Any, b: Any) -> Any:
-    """`total + (a - b) ** 2` on float32 lanes."""
+def add_product(_: Any, start: Any, a: Any, b: Any) -> Any:
+    """`start + a * b`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return _multiply_add(builder, args[1], args[2], args[0])
+
+    return start(start, a, b), emit
+
+
+@intrinsic
+def total(_: Any, values: Any) -> Any:
+    """The sum of the lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = args[0]
+        while (half := vector.type.count // 2) > 0:
+            picks = [ir.VectorType(ir.IntType(32), half)(list(range(at, at + half))) for at in (0, half)]
+            vector = builder.fadd(*(builder.shuffle_vector(vector, vector, pick) for pick in picks))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return values.dtype(values), emit
+
+
+@intrinsic
+def add_squared_difference(_: Any, start: Any, a: Any, b: Any) -> Any:
+    """`start + (a - b) ** 2`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         difference = builder.fsub(args[1], args[2])
-        shape = ir.FunctionType(difference.type, [difference.type] * 3)
-        multiply_add = cgutils.get_or_insert_function(builder.module, shape, f"llvm.fmuladd.v{WIDTH}f32")
-        return builder.call(multiply_add, [difference, difference, args[0]])
+        return _multiply_add(builder, difference, difference, args[0])
 
-    return total(total, a, b), emit
+    return start(start, a, b), emit
 
 
 @intrinsic

@@ -8,12 +8,13 @@ from PIL import Image
 WORKING_PIXELS = 481 * 321
 
 
-def to_working_size(photograph: np.ndarray, multiple: int = 1) -> np.ndarray:
-    """Scale uint8 RGB to about the area of a BSDS500 image, with sides that are multiples of `multiple`."""
+def to_working_size(photograph: np.ndarray, multiple: int = 1, zoom: float = 1) -> np.ndarray:
+    """Scale uint8 RGB to about `zoom` times a BSDS500 image's size, in multiples of `multiple`."""
     height, width = photograph.shape[:2]
-    zoom = math.sqrt(WORKING_PIXELS / (height * width))
-    longest = WORKING_PIXELS // multiple**2  # Caps the long side where the short one is rounded up.
-    size = [multiple * min(max(round(side * zoom / multiple), 1), longest) for side in (height, width)]
+    pixels = round(WORKING_PIXELS * zoom**2)
+    scale = math.sqrt(pixels / (height * width))
+    longest = pixels // multiple**2  # Caps the long side where the short one is rounded up.
+    size = [multiple * min(max(round(side * scale / multiple), 1), longest) for side in (height, width)]
     return resized(photograph, *size)
 
 

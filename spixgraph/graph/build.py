@@ -56,7 +56,7 @@ def labels_to_graph(
         connectivity: 1 joins regions that share a side, 2 also those that share a corner.
         mask: `[H, W]`, true for the pixels that count.
         ignore: A label whose pixels are masked out, such as the -1 of a masked `slic`.
-        **options: `edges`, `node_features`, `edge_features` or `volume`, as in `Recipe`.
+        **options: `edges`, `node_features`, `edge_features`, `slots`, `grid_shape` or `volume`, as in `Recipe`.
     """
     if unused := options.keys() & {"n_segments", "method", "method_options"}:
         raise TypeError(f"labels_to_graph finds no superpixels, so it takes no {unused.pop()}.")

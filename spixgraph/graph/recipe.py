@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count
+from spixgraph.core.arrays import as_count, size_text, to_uint8
 from spixgraph.core.fingerprint import describe
 from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.regions import Regions
+from spixgraph.graph.slots import grid_for, match_slots
 from spixgraph.io.images import load_masked
+from spixgraph.superpixels.connect import connect_by_seed
 from spixgraph.superpixels.registry import resolve_method
+from spixgraph.superpixels.seeds import masked_count, seed_grid
 
 if TYPE_CHECKING:
     from spixgraph.graph.region_graph import RegionGraph
@@ -37,6 +41,9 @@ class Recipe:
         edges: "adjacency", or by centroids "knn:K" or "radius:PIXELS".
         node_features: Names from `docs/graphs.md`, or functions `f(image, labels) -> [N, k]`.
         edge_features: Names, `Boundary` objects, or functions `f(image, labels, edge_index) -> [E, k]`.
+        slots: Add `slot` and `grid_shape` to each graph. SLIC then keeps one piece for each seed.
+        grid_shape: One seed grid `(rows, columns)` for all images, as `SuperpixelConv` needs. It sets
+            `n_segments` and `slots`.
         volume: Images are `[D, H, W]` or `[D, H, W, C]`.
         bands: How many bands every image must have. With 3, grey images are repeated to fit.
         backbone_folder: Where a backbone's `model.safetensors` is, if not on the Hugging Face hub.
@@ -50,12 +57,19 @@ class Recipe:
     edges: str = "adjacency"
     node_features: Sequence[Spec] = ("color", "centroid", "area")
     edge_features: Sequence[Spec] = ("length", "contrast")
+    slots: bool = False
+    grid_shape: Sequence[int] | None = None
     volume: bool = False
     bands: int | None = None
     backbone_folder: str | None = field(default=None, compare=False)
     device: str = field(default="cpu", compare=False)
 
     def __post_init__(self) -> None:
+        if self.grid_shape is not None:
+            if np.shape(self.grid_shape) != (2 + self.volume,):
+                raise ValueError(f"grid_shape is {self.grid_shape!r}. Pass the cells along each axis, as in (16, 16).")
+            grid = tuple(as_count(cells, "a side of grid_shape") for cells in self.grid_shape)
+            self.__dict__.update(grid_shape=grid, n_segments=math.prod(grid), slots=True)
         object.__setattr__(self, "n_segments", as_count(self.n_segments, "n_segments"))
         resolve_method(self.method).check_options(self.method_options)
         neighbour_offsets(3 if self.volume else 2, self.connectivity)
@@ -70,12 +84,14 @@ class Recipe:
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> Recipe:
-        """The recipe "default", "lrgb" or "dino", with any fields changed."""
+        """The recipe "default", "lrgb", "dino" or "foreground", with any fields changed."""
         if name not in _NAMED:
             raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
         recipe = _NAMED[name]
         if changes.get("method", recipe.method) != recipe.method:
             changes = {"method_options": {}, **changes}
+        if "n_segments" in changes:
+            changes = {"grid_shape": None, **changes}
         return replace(recipe, **changes)
 
     def __call__(self, image: Any, mask: Any = None) -> RegionGraph:
@@ -84,8 +100,18 @@ class Recipe:
     def regions(self, image: Any, mask: Any = None) -> Regions:
         array, inside = load_masked(image, mask, self.volume)
         array = self.with_bands(array)
-        runs = resolve_method(self.method).runs(array, self.n_segments, inside, **self.method_options)
-        return self.regions_of(runs, array, inside)
+        method, shape = resolve_method(self.method), array.shape[:-1]
+        if not (self.slots and method.from_grid):
+            return self.regions_of(method.runs(array, self.n_segments, inside, **self.method_options), array, inside)
+        grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside)))
+        if any(cells > side for cells, side in zip(grid, shape, strict=True)):
+            raise ValueError(f"the image is {size_text(shape)}, smaller than the seed grid of {size_text(grid)}.")
+        picture = to_uint8(array, inside)
+        pieces = method.from_grid(picture, grid, inside, **self.method_options)
+        runs, slot = connect_by_seed(pieces, picture, self.n_segments)
+        regions = self.regions_of(runs, array, inside)
+        regions.seeds = slot, grid
+        return regions
 
     def with_bands(self, image: np.ndarray) -> np.ndarray:
         found = image.shape[-1]
@@ -112,7 +138,16 @@ class Recipe:
             "image_size": np.array([regions.shape], np.int64),
             "num_nodes": regions.count,
             "columns": Columns(node_columns, edge_columns),
+            **(self._slots(regions) if self.slots else {}),
         }
+
+    def _slots(self, regions: Regions) -> dict[str, np.ndarray]:
+        if regions.seeds is not None:
+            slot, grid = regions.seeds
+        else:
+            grid = tuple(self.grid_shape or grid_for(regions.shape, masked_count(regions.count, regions.mask)))
+            slot = match_slots(regions.pos, regions.shape, grid)
+        return {"slot": slot, "grid_shape": np.array([grid], np.int64)}
 
     def graph(self, regions: Regions) -> RegionGraph:
         from spixgraph.graph.region_graph import RegionGraph
@@ -150,7 +185,7 @@ def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
 
 _RECORDED = (
     *("n_segments", "method", "method_options", "connectivity", "edges"),
-    *("node_features", "edge_features", "volume", "bands"),
+    *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands"),
 )
 _DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
 _NAMED = {
@@ -169,4 +204,5 @@ _NAMED = {
         edge_features=("relative_length", "offset", "contrast", "gradient", f"distance:{_DINO}"),
         bands=3,
     ),
+    "foreground": Recipe(grid_shape=(16, 16), node_features=(), edge_features=()),
 }

@@ -22,6 +22,7 @@ class Regions:
         pos: `[N, D]` centroids in pixels, as (x, y) or (x, y, z).
         edge_index: `[2, E]`, sorted, in both directions.
         edge_length: `[E]` pairs of neighbouring pixels across each edge.
+        seeds: Each region's cell in the seed grid, and that grid, if the method grew them from one.
     """
 
     def __init__(
@@ -41,6 +42,7 @@ class Regions:
         self.edge_index, self.edge_length = adjacency(runs, self.count, connectivity)
         if edges != "adjacency":
             self.edge_index, self.edge_length = nearby(edges, self.pos, self.edge_index, self.edge_length)
+        self.seeds: tuple[np.ndarray, tuple[int, ...]] | None = None
         self.computed: dict[Any, Any] = {}
 
     @property

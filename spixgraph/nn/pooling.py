@@ -29,7 +29,7 @@ class _Columns(NamedTuple):
 def pool_pixels(features: Tensor, labels: Tensor, count: int, reduce: str = "mean") -> Tensor:
     """`[B, C, H, W]` to `[count, C]`, in at least float32. A region without pixels gets 0."""
     features = features.to(torch.promote_types(features.dtype, torch.float32))
-    if not _use_kernels(features):
+    if not use_kernels(features):
         return pool_by_scatter(features, labels, count, reduce)
     features, columns = features.contiguous(), _columns(labels, count)
     if reduce == "mean":
@@ -38,9 +38,9 @@ def pool_pixels(features: Tensor, labels: Tensor, count: int, reduce: str = "mea
     return features.view(-1).index_select(0, place.clamp(min=0).view(-1)).view_as(place).masked_fill(place < 0, 0)
 
 
-def unpool_pixels(values: Tensor, labels: Tensor) -> Tensor:
-    """`[count, C]` to `[B, C, H, W]`, with 0 where there is no region."""
-    if _use_kernels(values) and values.dtype in (torch.float32, torch.float64):
+def unpool_pixels(values: Tensor, labels: Tensor, channels_last: bool = False) -> Tensor:
+    """`[count, C]` to `[B, C, H, W]`, with 0 where there is no region. `channels_last` asks for that memory layout."""
+    if use_kernels(values) and not channels_last and values.dtype in (torch.float32, torch.float64):
         return _Paint.apply(values, _columns(labels, len(values)), labels.shape)
     padded = torch.cat([values.new_zeros(1, values.size(1)), values])
     return padded.index_select(0, labels.flatten() + 1).view(*labels.shape, values.size(1)).permute(0, 3, 1, 2)
@@ -60,7 +60,7 @@ def pool_by_scatter(features: Tensor, labels: Tensor, count: int, reduce: str) -
     return lowest.scatter_reduce(1, index.expand_as(source), source, "amax").masked_fill(area == 0, 0).T[1:]
 
 
-def _use_kernels(tensor: Tensor) -> bool:
+def use_kernels(tensor: Tensor) -> bool:
     return tensor.device.type == "cpu" and not torch.compiler.is_compiling()
 
 

@@ -1,6 +1,7 @@
 """SLIC superpixels (Achanta et al., TPAMI 2012)."""
 
 import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -47,23 +48,26 @@ def slic(
 def _find(
     picture: np.ndarray, count: int, mask: np.ndarray | None, *, compactness: float = 10.0, iterations: int = 5
 ) -> Runs:
-    if not 1e-3 <= compactness <= 1e6:
-        raise ValueError(f"compactness is {compactness}. Pass a positive number, such as 10.")
-    iterations = as_count(iterations, "iterations")
     if mask is None:
-        labels = _cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), compactness, iterations)
-    else:
-        box = _bounding_box(mask)
-        inside = np.ascontiguousarray(mask[box])
-        grid = seed_grid(inside.shape, masked_count(count, inside))
-        labels = np.full(mask.shape, OUTSIDE, np.int32)
-        labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, compactness, iterations)
+        return encode(_cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), compactness, iterations))
+    box = _bounding_box(mask)
+    inside = np.ascontiguousarray(mask[box])
+    grid = seed_grid(inside.shape, masked_count(count, inside))
+    labels = np.full(mask.shape, OUTSIDE, np.int32)
+    labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, compactness, iterations)
     return encode(labels)
+
+
+def _from_grid(picture: np.ndarray, grid: tuple[int, ...], mask: np.ndarray | None, **options: Any) -> Runs:
+    defaults = _find.__kwdefaults__ or {}
+    return encode(_cells(picture, _NO_MASK if mask is None else mask, grid, **(defaults | options)))
 
 
 def _cells(
     picture: np.ndarray, mask: np.ndarray, grid: tuple[int, ...], compactness: float, iterations: int
 ) -> np.ndarray:
+    if not isinstance(compactness, Real) or not 1e-3 <= float(compactness) <= 1e6:
+        raise ValueError(f"compactness is {compactness!r}. Pass a positive number, such as 10.")
     *shape, bands = picture.shape
     one_plane = (1,) * (3 - len(shape))
     rows = picture.reshape(-1, shape[-1] * bands)
@@ -71,7 +75,7 @@ def _cells(
     layout = rows, inside, (*one_plane, *shape), one_plane + grid, mixing(bands)
     weight = np.float32(_TYPICAL_CONTRAST / compactness / local_contrast(*layout))
     labels = np.empty(math.prod(shape) + WIDTH, np.int32)
-    cluster(*layout, weight, iterations, labels)
+    cluster(*layout, weight, as_count(iterations, "iterations"), labels)
     return labels[:-WIDTH].reshape(shape)
 
 
@@ -81,4 +85,4 @@ def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(each[0], each[-1] + 1) for each in used)
 
 
-SLIC = Method(_find, version=1)
+SLIC = Method(_find, version=1, from_grid=_from_grid)

@@ -13,12 +13,43 @@ def connect(runs: Runs, picture: np.ndarray, limit: int) -> Runs:
     An island of the mask that holds no kept piece becomes one more region. Regions are numbered in
     reading order.
     """
+    return _connect(runs, picture, limit, False)[0]
+
+
+def connect_by_seed(runs: Runs, picture: np.ndarray, limit: int) -> tuple[Runs, np.ndarray]:
+    """`connect` with at most one piece kept for each label, and the label that each region grew from."""
+    connected, piece, owner, number = _connect(runs, picture, limit, True)
+    is_core = (piece != OUTSIDE) & (owner[piece] == piece)
+    seeds = np.empty(number.max() + 1, np.int64)
+    seeds[number[piece[is_core]]] = runs.label[is_core]
+    return connected, seeds
+
+
+def _connect(
+    runs: Runs, picture: np.ndarray, limit: int, one_a_label: bool
+) -> tuple[Runs, np.ndarray, np.ndarray, np.ndarray]:
+    """The regions; then each run's piece, the piece that each piece joined, and each piece's region."""
     different, same = contacts(runs)
     piece, count = _find_pieces(runs.label, same)
     rows = picture.reshape(-1, *picture.shape[-2:])
     area, color = _measure(runs.first, runs.stop, piece, count, rows, mixing(picture.shape[-1]))
+    if one_a_label:
+        area *= _largest_of_its_label(runs.label, piece, area)
     owner = _absorb(different, piece, _largest(area, limit), color)
-    return Runs(runs.shape, *_renumber(runs.first, runs.stop, piece, owner))
+    first, stop, label, number = _renumber(runs.first, runs.stop, piece, owner)
+    return Runs(runs.shape, first, stop, label), piece, owner, number
+
+
+@kernel
+def _largest_of_its_label(label: np.ndarray, piece: np.ndarray, area: np.ndarray) -> np.ndarray:
+    best, chosen = np.full(label.max() + 1, OUTSIDE), np.zeros(len(area), np.bool_)
+    for run in range(len(label)):
+        if label[run] != OUTSIDE and (best[label[run]] == OUTSIDE or area[piece[run]] > area[best[label[run]]]):
+            best[label[run]] = piece[run]
+    for each in best:
+        if each != OUTSIDE:
+            chosen[each] = True
+    return chosen
 
 
 @inline
@@ -152,7 +183,7 @@ def _absorb(touching: np.ndarray, piece: np.ndarray, kept: np.ndarray, color: np
 @kernel
 def _renumber(
     first: np.ndarray, stop: np.ndarray, piece: np.ndarray, owner: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     number = np.full(len(owner) + 1, OUTSIDE, np.int32)  # The last entry serves masked runs.
     count = 0
     for each in range(len(owner)):
@@ -170,4 +201,4 @@ def _renumber(
             new_stop[np.uint64(last)], label[np.uint64(last)] = stop[run], region
             previous = region
     new_first[-1] = last + 1
-    return new_first, new_stop[: last + 1], label[: last + 1]
+    return new_first, new_stop[: last + 1], label[: last + 1], number

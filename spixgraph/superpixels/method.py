@@ -21,10 +21,12 @@ class Method:
         find: From a uint8 picture, a count, a mask or None, and keyword options, to labelled runs. They
             may be in pieces, and too many.
         version: Recorded in recipes. Raise it with any change to the output.
+        from_grid: `find` with a seed grid in place of the count, and each run labelled by its seed.
     """
 
     find: Callable[..., Any]
     version: int
+    from_grid: Callable[..., Runs] | None = None
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         known = self.find.__kwdefaults__ or {}

@@ -16,7 +16,7 @@ def each_path(request, monkeypatch):
     if request.param == "torch-scatter":
         pytest.importorskip("torch_scatter")
     if request.param != "kernels":
-        monkeypatch.setattr(pooling, "_use_kernels", lambda tensor: False)
+        monkeypatch.setattr(pooling, "use_kernels", lambda tensor: False)
         monkeypatch.setattr(pooling, "HAS_TORCH_SCATTER", request.param == "torch-scatter")
 
 

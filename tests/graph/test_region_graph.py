@@ -69,7 +69,7 @@ def test_graphs_load_without_running_code(graphs, tmp_path):
     dataset.load(str(tmp_path / "dataset.pt"))
     for loaded in (torch.load(tmp_path / "list.pt", weights_only=True), dataset, pickle.loads(pickle.dumps(graphs))):
         for graph, expected in zip(loaded, graphs, strict=True):
-            assert_same_graph(graph, expected)
+            assert_same_graph(graph, expected, set(expected.keys()) - {"num_nodes"})
 
 
 class Pictures(torch.utils.data.Dataset):

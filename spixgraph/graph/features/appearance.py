@@ -144,19 +144,23 @@ def _log_gabor(height: int, width: int) -> tuple[list[np.ndarray], list[np.ndarr
     return radial, [np.exp(-((turn / (step / 1.3)) ** 2) / 2) for turn in turns]
 
 
-def parse_backbone(text: str) -> str:
-    if not text:
+def parse_backbone(text: str) -> tuple[str, float]:
+    name, _, zoom = text.partition("@")
+    if not name:
         raise ValueError("backbone needs a timm model's name, as in 'backbone:resnet18.a1_in1k'.")
-    return text
+    if zoom and not (zoom.replace(".", "", 1).isdecimal() and 0.25 <= float(zoom) <= 4):
+        raise ValueError(f"the backbone's zoom is {zoom!r}. Pass 0.25 to 4, as in 'backbone:{name}@1.5'.")
+    return name, float(zoom or 1)
 
 
-def backbone(regions: Regions, name: str) -> Computed:
+def backbone(regions: Regions, choice: tuple[str, float]) -> Computed:
     import torch
 
     from spixgraph.models.backbone import load_backbone
     from spixgraph.nn.coarse_pooling import pool_coarse
 
-    maps = load_backbone(name, regions.backbone_folder, regions.device)(regions.photograph("backbone"))
+    name, zoom = choice
+    maps = load_backbone(name, regions.backbone_folder, regions.device)(regions.photograph("backbone"), zoom)
     pooled = [pool_coarse(each, regions.runs, regions.count) for each in maps]
     names = [f"backbone{level}_{column}" for level, each in enumerate(maps) for column in range(len(each))]
     return torch.cat(pooled, 1).numpy(force=True), names

@@ -1,0 +1,95 @@
+"""The nodes within K hops of each node."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from spixgraph.core.arrays import as_count
+from spixgraph.core.jit import kernel
+
+
+class Mask(NamedTuple):
+    """Which nodes each node hears, itself included."""
+
+    edge_index: Tensor  # [2, E], as (source, target) and sorted by target
+    first: Tensor  # [N + 1], each target's first edge
+
+
+class Neighborhoods:
+    """A graph's K-hop masks, each computed when first needed. Pass it to layers in place of `edge_index`.
+
+    Example:
+        >>> shared = Neighborhoods(batch.edge_index, batch.num_nodes)
+        >>> x = second(first(batch.x, shared, batch.slot), shared, batch.slot)
+    """
+
+    def __init__(self, edge_index: Tensor, num_nodes: int) -> None:
+        if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
+            raise ValueError(f"edge_index is {edge_index.dtype} {list(edge_index.shape)}. Pass integers [2, E].")
+        self.edge_index, self.num_nodes = edge_index, num_nodes
+        self._masks: dict[tuple[int, bool], Mask] = {}
+
+    def mask(self, hops: int, dilated: bool = False) -> Mask:
+        """The pairs at most `hops` apart, or if `dilated` exactly that far. Every node hears itself."""
+        key = as_count(hops, "hops"), dilated and hops > 1
+        if key not in self._masks:
+            search = _traceable_search if torch.compiler.is_compiling() else _search
+            self._masks[key] = Mask(*search(self.edge_index, self.num_nodes, *key))
+        return self._masks[key]
+
+
+def _search(edge_index: Tensor, num_nodes: int, hops: int, dilated: bool) -> tuple[Tensor, Tensor]:
+    edges = edge_index.long().contiguous().numpy(force=True)
+    if edges.size and not 0 <= edges.min() <= edges.max() < num_nodes:
+        raise ValueError(f"edge_index names nodes outside 0..{num_nodes - 1}.")
+    pairs, first = _breadth_first(edges, num_nodes, hops, dilated)
+    return torch.from_numpy(pairs).to(edge_index.device), torch.from_numpy(first).to(edge_index.device)
+
+
+_traceable_search = torch.library.custom_op("spixgraph::search", _search, mutates_args=())
+
+
+@_traceable_search.register_fake
+def _shapes(edge_index: Tensor, num_nodes: int, hops: int, dilated: bool) -> tuple[Tensor, Tensor]:
+    found = torch.library.get_ctx().new_dynamic_size()
+    return edge_index.new_empty(2, found, dtype=torch.int64), edge_index.new_empty(num_nodes + 1, dtype=torch.int64)
+
+
+@kernel
+def _breadth_first(edges: np.ndarray, count: int, hops: int, dilated: bool) -> tuple[np.ndarray, np.ndarray]:
+    start, sources = np.zeros(count + 2, np.uint32), np.empty(edges.shape[1], np.uint32)
+    for edge in range(len(sources)):
+        start[edges[1, edge] + 2] += 1
+    for node in range(count):
+        start[node + 2] += start[node + 1]
+    for edge in range(len(sources)):
+        sources[start[edges[1, edge] + 1]] = edges[0, edge]
+        start[edges[1, edge] + 1] += 1
+
+    first, heard = np.zeros(count + 1, np.int64), np.empty(len(sources) + count, np.uint32)
+    seen_by, queue = np.full(count, -1, np.int32), np.empty(count + 1, np.uint32)
+    for node in range(count):
+        queue[0], seen_by[node] = node, node
+        ring, end = 0, 1
+        for _ in range(min(hops, count)):
+            before, ring = ring, end
+            for place in range(before, ring):
+                for edge in range(start[queue[place]], start[queue[place] + 1]):
+                    queue[end] = sources[edge]
+                    end += seen_by[sources[edge]] != node
+                    seen_by[sources[edge]] = node
+        nearest = ring if dilated else 1
+        first[node + 1] = first[node] + 1 + end - nearest
+        if first[node + 1] > len(heard):
+            heard = np.concatenate((heard, np.empty(first[node + 1], np.uint32)))
+        heard[first[node]] = node
+        for place in range(nearest, end):
+            heard[first[node] + 1 + place - nearest] = queue[place]
+
+    pairs = np.empty((2, first[count]), np.int64)
+    for node in range(count):
+        for edge in range(first[node], first[node + 1]):
+            pairs[0, edge], pairs[1, edge] = heard[edge], node
+    return pairs, first

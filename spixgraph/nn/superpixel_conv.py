@@ -1,0 +1,204 @@
+"""Convolutions over superpixels (Suzuki's thesis, chapter 4), and a variant that needs no slots."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+from torch_geometric.nn import MessagePassing
+
+from spixgraph.core.arrays import as_count
+from spixgraph.nn.basis_sums import basis_sums
+from spixgraph.nn.neighborhoods import Mask, Neighborhoods
+from spixgraph.nn.pooling import use_kernels
+
+
+class _MaskedConv(MessagePassing):
+    """Sums along a K-hop mask, with `matrices` channel-mixing matrices to choose or blend from."""
+
+    def __init__(
+        self, in_channels: int, out_channels: int, matrices: int, hops: int, dilated: bool, bias: bool
+    ) -> None:
+        super().__init__(aggr="add")
+        self.in_channels = as_count(in_channels, "in_channels")
+        self.out_channels = as_count(out_channels, "out_channels")
+        self.hops, self.dilated = as_count(hops, "hops"), dilated
+        self.weight = nn.Parameter(torch.empty(matrices, in_channels, out_channels))
+        self.bias = nn.Parameter(torch.empty(out_channels)) if bias else None
+
+    def _reset_mixing(self, terms: int) -> None:
+        super().reset_parameters()
+        nn.init.normal_(self.weight, std=(self.in_channels * terms) ** -0.5)
+        if self.bias is not None:
+            nn.init.zeros_(self.bias)
+
+    def _mask(self, x: Tensor, edge_index: Tensor | Neighborhoods) -> Mask:
+        if x.ndim != 2 or x.size(1) != self.in_channels:
+            raise ValueError(f"x is {list(x.shape)}, but this layer takes [N, {self.in_channels}].")
+        shared = edge_index if isinstance(edge_index, Neighborhoods) else Neighborhoods(edge_index, x.size(0))
+        if shared.num_nodes != x.size(0):
+            raise ValueError(f"x has {len(x)} rows, but the neighbourhoods are those of {shared.num_nodes} nodes.")
+        return shared.mask(self.hops, self.dilated)
+
+    def _blend(self, x: Tensor, mask: Mask, bases: Tensor) -> Tensor:
+        """Sum once for each column of `bases` `[E, P]`, and then mix the channels."""
+        exact = torch.promote_types(x.dtype, torch.float32)
+        if use_kernels(x):
+            sums = basis_sums(x.to(exact), bases.to(exact), mask).flatten(1)
+        else:
+            sums = self.propagate(mask.edge_index, x=x.to(exact), bases=bases.to(exact), offset=None)
+        return self._biased(sums.to(self.weight.dtype) @ self.weight.flatten(0, 1))
+
+    def _biased(self, out: Tensor) -> Tensor:
+        return out if self.bias is None else out + self.bias
+
+    def message(self, x_j: Tensor, bases: Tensor | None, offset: Tensor | None) -> Tensor:
+        if bases is not None:
+            return (bases[:, :, None] * x_j[:, None]).flatten(1)
+        if torch.compiler.is_compiling():  # Fused, so the matrices are never gathered.
+            return (x_j[:, :, None] * self.weight[offset]).sum(1)
+        # Edges come sorted by offset, so each matrix that is used multiplies one block of them.
+        used, sizes = torch.unique_consecutive(offset, return_counts=True)
+        blocks = zip(x_j.split(sizes.tolist()), self.weight.index_select(0, used), strict=True)
+        return torch.cat([block @ matrix for block, matrix in blocks]).to(self.weight.dtype)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, hops={self.hops})"
+
+
+class SuperpixelConv(_MaskedConv):
+    r"""The superpixel convolution of Suzuki's thesis, eq. 4.23 and 4.31.
+
+    .. math::
+        x'_i = b + \sum_{j:\, d(i, j) \le K} x_j C_{(s_j - s_i) \bmod M}, \qquad C_m = \sum_p B_{mp} T_p
+
+    for hop distance d and slots s. An offset is one direction only if all graphs share one `grid_shape`.
+
+    Args:
+        num_slots: M, the number of cells in the seed grid.
+        hops: K.
+        num_bases: P. Then `bases` is B `[M, P]` and `weight` is T `[P, in, out]`. With None, `weight`
+            is C `[M, in, out]`.
+
+    Shapes:
+        x `[N, in_channels]`, edge_index `[2, E]` or a `Neighborhoods`, slot `[N]` -> `[N, out_channels]`
+    """
+
+    _dilated = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        num_slots: int,
+        hops: int = 1,
+        num_bases: int | None = None,
+        bias: bool = True,
+    ) -> None:
+        num_slots = as_count(num_slots, "num_slots")
+        matrices = num_slots if num_bases is None else as_count(num_bases, "num_bases")
+        super().__init__(in_channels, out_channels, matrices, hops, self._dilated, bias)
+        self.num_slots, self.num_bases = num_slots, num_bases
+        self.bases = None if num_bases is None else nn.Parameter(torch.empty(num_slots, num_bases))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        # Superpixels have about six neighbours, and 6k lie k hops away.
+        heard = 1 + (6 * self.hops if self.dilated else 3 * self.hops * (self.hops + 1))
+        self._reset_mixing(self.num_bases or heard)
+        if self.bases is not None:
+            nn.init.normal_(self.bases, std=heard**-0.5)
+
+    def forward(self, x: Tensor, edge_index: Tensor | Neighborhoods, slot: Tensor) -> Tensor:
+        mask = self._mask(x, edge_index)
+        slot = self._checked(slot, x.size(0))
+        offset = slot.index_select(0, mask.edge_index[0]) - slot.index_select(0, mask.edge_index[1])
+        offset = offset + (offset < 0) * self.num_slots
+        if self.bases is not None:
+            return self._blend(x, mask, self.bases.index_select(0, offset))
+        offset, order = offset.sort(stable=True)
+        return self._biased(self.propagate(mask.edge_index[:, order], x=x, bases=None, offset=offset))
+
+    def _checked(self, slot: Tensor, count: int) -> Tensor:
+        if not isinstance(slot, Tensor) or slot.shape != (count,) or slot.is_floating_point():
+            raise ValueError(f"slot must be {count} integers, one for each node. Build the graph with grid_shape=.")
+        slot = slot.long()
+        outside = (slot < 0) | (slot >= self.num_slots)
+        if torch.compiler.is_compiling():
+            torch._assert_async(~outside.any(), "a slot lies outside num_slots.")
+        elif outside.any():
+            raise ValueError(
+                f"slot {int(slot[outside][0])} is outside 0..{self.num_slots - 1}. "
+                "Pass the number of cells in the graph's grid_shape as num_slots."
+            )
+        return slot
+
+
+class DilatedSuperpixelConv(SuperpixelConv):
+    """`SuperpixelConv` over the node itself and those exactly `hops` away (eq. 4.27)."""
+
+    _dilated = True
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        num_slots: int,
+        hops: int = 2,
+        num_bases: int | None = None,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(in_channels, out_channels, num_slots, hops, num_bases, bias)
+
+
+class OffsetConv(_MaskedConv):
+    r"""A superpixel convolution whose bases are a learned function of the centroids' offset.
+
+    .. math::
+        x'_i = b + n_i^{-1/2} \sum_{j} \sum_p f_p\left(\frac{p_j - p_i}{r_i}\right) x_j T_p
+
+    over the n nodes j that node i hears, whose mean distance from it is r. It needs no slots, and does
+    not depend on the order of the nodes or the scale of the image.
+
+    Args:
+        hops: Hear the nodes up to this many hops away.
+        dilated: Hear only the node itself and those exactly `hops` away.
+        dim: 2, or 3 for a volume.
+
+    Shapes:
+        x `[N, in_channels]`, edge_index `[2, E]` or a `Neighborhoods`, pos `[N, dim]` -> `[N, out_channels]`
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        hops: int = 1,
+        num_bases: int = 9,
+        bias: bool = True,
+        *,
+        dilated: bool = False,
+        dim: int = 2,
+    ) -> None:
+        super().__init__(in_channels, out_channels, as_count(num_bases, "num_bases"), hops, dilated, bias)
+        self.dim = dim
+        self.hidden, self.bases = nn.Linear(dim, 16), nn.Linear(16, num_bases)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        self._reset_mixing(len(self.weight))
+        nn.init.normal_(self.hidden.weight, std=1.5)
+        nn.init.normal_(self.hidden.bias, std=0.5)
+        nn.init.normal_(self.bases.weight, std=0.2)
+        nn.init.zeros_(self.bases.bias)
+
+    def forward(self, x: Tensor, edge_index: Tensor | Neighborhoods, pos: Tensor) -> Tensor:
+        mask = self._mask(x, edge_index)
+        if pos.shape != (x.size(0), self.dim):
+            raise ValueError(f"pos is {list(pos.shape)}, but this layer takes [{len(x)}, {self.dim}].")
+        source, target = mask.edge_index[0], mask.edge_index[1]
+        pos = pos.to(torch.promote_types(pos.dtype, torch.float32))
+        offset, heard = pos.index_select(0, source) - pos.index_select(0, target), mask.first.diff().to(pos.dtype)
+        reach = torch.zeros_like(heard).index_add(0, target, offset.norm(dim=1)) / (heard - 1).clamp(min=1)
+        offset = offset / reach.clamp(min=1e-12).index_select(0, target)[:, None]
+        bases = self.bases(self.hidden(offset.to(self.weight.dtype)).relu())
+        return self._blend(x, mask, bases * heard.rsqrt().index_select(0, target)[:, None])
