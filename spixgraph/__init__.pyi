@@ -25,4 +25,5 @@ from .io.images import read_labels as read_labels
 from .io.images import write_labels as write_labels
 from .merge.agglomeration import agglomerate as agglomerate
 from .merge.hierarchy import Hierarchy as Hierarchy
+from .pipelines.predictor import Predictor as Predictor
 from .pipelines.segmenter import Segmenter as Segmenter

@@ -23,17 +23,24 @@ def scene(seed, height=48, width=64, noise=6):
     return image.clip(0, 255).astype(np.uint8), truth.astype(np.uint8)
 
 
+def stripes(seed, down):
+    """Four bands of random greys, which run across the picture or down it."""
+    bands = np.random.default_rng(seed).permutation([20, 90, 160, 230]).astype(np.uint8).repeat(4)
+    picture = np.tile(bands, (16, 1))
+    return picture if down else picture.T.copy()
+
+
 def save(path, array):
     path.parent.mkdir(parents=True, exist_ok=True)
     Image.fromarray(array).save(path)
     return path
 
 
-def scene_folder(root, count, split="", start=0, **options):
+def scene_folder(root, count, split="", start=0, binary=False, **options):
     for seed in range(start, start + count):
         image, truth = scene(seed, **options)
         save(root / "images" / split / f"{seed:03}.png", image)
-        save(root / "masks" / split / f"{seed:03}.png", truth)
+        save(root / "masks" / split / f"{seed:03}.png", np.uint8(255) * (truth == 0) if binary else truth)
     return root
 
 

@@ -15,7 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (segmenting.segment, graphs.build, learning.train, learning.evaluate, graphs.show, segmenting.demo):
+_COMMANDS = segmenting.segment, graphs.build, learning.train, learning.evaluate, segmenting.predict, graphs.show
+for command in (*_COMMANDS, segmenting.demo):
     app.command()(command)
 
 

@@ -15,6 +15,7 @@ def build(
     ignore: options.Ignore = None,
     recipe: options.RecipeName = None,
     segments: options.Segments = None,
+    grid: options.Grid = None,
     method: options.Method = None,
     method_option: options.MethodOptions = None,
     node_features: options.NodeFeatures = None,
@@ -36,6 +37,7 @@ def build(
         recipe or "default",
         method_option,
         n_segments=segments,
+        grid_shape=grid,
         method=method,
         node_features=node_features,
         edge_features=edge_features,
@@ -54,19 +56,21 @@ def build(
 
 
 def _print_report(report: Any, folder: Path) -> None:
+    from spixgraph.core.arrays import listed
+
     echo(f"{report.built} built, {report.kept} up to date, {report.removed} removed, {len(report.failed)} failed")
     summary = report.summary
     if count := summary.get("graphs"):
         sizes = f"{summary['nodes'] / count:.0f} nodes and {summary['edges'] / count:.0f} directed edges"
         echo(f"{folder} holds {count} graphs, with {sizes} on average")
-        listed = {
+        lists = {
             "splits": [f"{name} {size}" for name, size in summary["splits"].items()],
             "graph classes": summary["graph_classes"],
             "node classes, by their labels": summary["node_classes"],
         }
-        for title, items in listed.items():
+        for title, items in lists.items():
             if items:
-                echo(f"{title}: {', '.join(map(str, items[:24]))}{f', ... {len(items)} in all' * (len(items) > 24)}")
+                echo(f"{title}: {listed(items, 24)}")
 
 
 def show(

@@ -1,6 +1,7 @@
 """Commands that train and score models."""
 
 import json
+import os
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,11 +13,14 @@ Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or 
 
 
 def train(
-    task: Annotated[str, Argument(help="merge.")],
+    task: Annotated[str, Argument(help="merge, foreground, nodes or graphs.")],
     data: Data,
     output: options.Output,
     masks: options.Masks = None,
     ignore: options.Ignore = None,
+    layer: Annotated[
+        str | None, Option(help="offset, sc, dsc, gcn, sage or gat; for foreground also cnn or dilated_cnn.")
+    ] = None,
     epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples a step, in each process.")] = None,
     learning_rate: Annotated[float | None, Option(help="The peak learning rate.")] = None,
@@ -28,7 +32,9 @@ def train(
     ] = None,
     recipe: options.RecipeName = None,
     segments: options.Segments = None,
+    grid: options.Grid = None,
     method: options.Method = None,
+    method_option: options.MethodOptions = None,
     node_features: options.NodeFeatures = None,
     edge_features: options.EdgeFeatures = None,
     backbone_folder: options.BackboneFolder = None,
@@ -39,6 +45,8 @@ def train(
 
     changes = options.given(
         n_segments=segments,
+        grid_shape=grid,
+        method_options=method_option,
         method=method,
         node_features=node_features,
         edge_features=edge_features,
@@ -46,8 +54,16 @@ def train(
     )
     chosen = options.make_recipe(recipe or tasks.find_task(task).recipe, **changes) if recipe or changes else None
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
-    settings |= {"masks": masks, "ignore": ignore, "variants": variants, "seed": seed, "device": device}
+    settings |= options.given(layer=layer) | {
+        "masks": masks,
+        "ignore": ignore,
+        "variants": variants,
+        "seed": seed,
+        "device": device,
+    }
     history = tasks.train(task, data, output, recipe=chosen, **(settings | options.assignments(option)))
+    if os.environ.get("RANK", "0") != "0":  # Under torchrun, the first process speaks for all.
+        return
     echo(f"{output} holds the best of {len(history)} epochs. On the validation data:")
     _print_metrics(max(history, key=lambda row: row["score"]))
 
@@ -77,5 +93,7 @@ def evaluate(
 def _print_metrics(metrics: dict[str, Any]) -> None:
     width = max(map(len, metrics))
     for name, value in metrics.items():
-        if not isinstance(value, list):
+        if isinstance(value, dict):
+            echo(f"{name:{width}}  {', '.join(f'{key}: {each:.3f}' for key, each in value.items())}")
+        elif not isinstance(value, list):
             echo(f"{name:{width}}  {f'{value:.4f}' if isinstance(value, float) else value}")

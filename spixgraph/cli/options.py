@@ -13,8 +13,11 @@ Device = Annotated[str | None, Option(help="Such as cpu or cuda. By default CUDA
 BackboneFolder = Annotated[Path | None, Option(help="A folder with the backbone's model.safetensors.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in the way in the output folder.")]
 
-RecipeName = Annotated[str | None, Option("--recipe", help="A recipe to start from: default, lrgb or dino.")]
+RecipeName = Annotated[
+    str | None, Option("--recipe", help="A recipe to start from: default, lrgb, dino or foreground.")
+]
 Segments = Annotated[int | None, Option(help="The number of superpixels.")]
+Grid = Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="One seed grid for all images, for sc and dsc.")]
 Method = Annotated[str | None, Option(help="slic, felzenszwalb, quickshift, watershed or grid.")]
 MethodOptions = Annotated[
     list[str] | None, Option("--method-option", metavar="NAME=VALUE", help="Such as compactness=20. Repeatable.")
@@ -49,6 +52,11 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
     changes = given(**fields)
     for key in changes.keys() & {"node_features", "edge_features"}:
         changes[key] = [each.strip() for each in changes[key].split(",") if each.strip()]
+    if "grid_shape" in changes:
+        cells = changes["grid_shape"].lower().split("x")
+        if "n_segments" in changes or not all(each.isdecimal() for each in cells):
+            raise ValueError("--grid takes the place of --segments, and has the form 20x30.")
+        changes["grid_shape"] = [int(each) for each in cells]
     if "backbone_folder" in changes:
         changes["backbone_folder"] = str(changes["backbone_folder"])
     recipe = Recipe.named(name, **changes)

@@ -1,8 +1,7 @@
 """Commands that run a trained model on images."""
 
-from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option, echo
 
@@ -24,14 +23,35 @@ def segment(
 ) -> None:
     """Segment images. Each gets a label map NAME.png and a picture NAME.overlay.jpg."""
     from spixgraph.merge.hierarchy import check_cut
-    from spixgraph.pipelines.files import plan_outputs
-
-    check_cut(threshold, regions)
-    outputs = plan_outputs(images, output, overwrite)
+    from spixgraph.pipelines.files import plan_outputs, write_outputs
     from spixgraph.pipelines.segmenter import Segmenter
 
+    check_cut(threshold, regions)
     segmenter = Segmenter.from_pretrained(model, backbone_folder=backbone_folder, device=device)
-    _write(outputs, lambda image: segmenter(image, threshold, regions), output)
+    outputs = plan_outputs(images, output, overwrite, segmenter.recipe.volume)
+    failed = write_outputs(outputs, lambda image: segmenter(image, threshold, regions), segmenter.recipe.volume)
+    _report(len(outputs), failed, output)
+
+
+def predict(
+    model: Annotated[str, Argument(help="A folder that `train foreground`, `nodes` or `graphs` wrote.")],
+    images: Images,
+    output: Output,
+    backbone_folder: BackboneFolder = None,
+    device: Device = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Run a model on images. Each gets NAME.png and NAME.overlay.jpg, or its class in predictions.csv."""
+    from spixgraph.pipelines.classes import write_classes
+    from spixgraph.pipelines.files import plan_outputs, write_outputs
+    from spixgraph.pipelines.predictor import GraphPredictor, Predictor
+
+    predictor = Predictor.from_pretrained(model, backbone_folder=backbone_folder, device=device)
+    if isinstance(predictor, GraphPredictor):
+        _report(*write_classes(predictor, images, output, overwrite), output)
+    else:
+        outputs = plan_outputs(images, output, overwrite, predictor.recipe.volume)
+        _report(len(outputs), write_outputs(outputs, predictor, predictor.recipe.volume), output)
 
 
 def demo(output: Output = Path("demo"), model: Model = "accurate", backbone_folder: BackboneFolder = None) -> None:
@@ -45,10 +65,9 @@ def demo(output: Output = Path("demo"), model: Model = "accurate", backbone_fold
     echo(f"The pictures are in {output}")
 
 
-def _write(outputs: list[Any], label: Callable[[Any], Any], folder: Path) -> None:
-    from spixgraph.pipelines.files import write_outputs
+def _report(count: int, failed: dict[Path, str], folder: Path) -> None:
+    from spixgraph.io.files import failure_lines
 
-    failed = write_outputs(outputs, label)
-    echo(f"Wrote the results of {len(outputs) - len(failed)} of {len(outputs)} images to {folder}")
+    echo(f"Wrote the results of {count - len(failed)} of {count} images to {folder}")
     if failed:
-        raise ValueError("\n".join(["these images failed:", *(f"  {path}: {why}" for path, why in failed.items())]))
+        raise ValueError(f"these images failed:{failure_lines(failed)}")

@@ -18,7 +18,7 @@ from spixgraph.datasets.store import Store, explained
 from spixgraph.datasets.summary import summarise
 from spixgraph.datasets.workers import Job, Outcome, Submit, attempt, encode_all, ray_workers, thread_workers
 from spixgraph.graph.recipe import Recipe
-from spixgraph.io.files import PathLike, sole_writer
+from spixgraph.io.files import PathLike, failure_lines, sole_writer
 
 _COMMIT_SECONDS = 1.0
 
@@ -46,8 +46,7 @@ class BuildError(ValueError):
     """Some sources have no graph. The dataset holds all the others, and `report` says which failed."""
 
     def __init__(self, report: BuildReport) -> None:
-        lines = [f"{len(report.failed)} of the sources could not be used:"]
-        super().__init__("\n".join(lines + [f"  {name}: {why}" for name, why in sorted(report.failed.items())]))
+        super().__init__(f"{len(report.failed)} of the sources could not be used:{failure_lines(report.failed)}")
         self.report = report
 
 
@@ -156,6 +155,7 @@ class _Build:
         self.store.sql.commit()
         self.report.summary = summarise(self.store, self.source.class_names)
         self.store.set("summary", self.report.summary)
+        self.store.set("sources", self.source.place(folder) if isinstance(self.source, FolderSource) else None)
         self.store.sql.commit()
         return self.report
 

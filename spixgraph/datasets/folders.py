@@ -1,5 +1,6 @@
 """The samples in a folder, with their splits, classes and label maps read from its layout."""
 
+import os
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
@@ -28,6 +29,7 @@ class FolderSource:
 
     def __init__(self, images: PathLike, masks: PathLike | None = None) -> None:
         root = Path(images).absolute()
+        self._given = {"images": images, "masks": masks}
         self._truths: dict[str, list[str]] = {}
         self._pairs = _find_pairs(root) if masks is None else {"": (root, Path(masks).absolute())}
         self.has_truths = any(truths for _, truths in self._pairs.values())
@@ -42,6 +44,14 @@ class FolderSource:
         if not names:
             raise ValueError(f"{images} holds no images.")
         self._names = sorted(names)
+
+    def place(self, seen_from: Path) -> dict[str, str] | None:
+        """The folders as relative paths, which survive moving a project and name no home folder."""
+        start = seen_from.resolve()
+        try:
+            return {key: os.path.relpath(Path(path).resolve(), start) for key, path in self._given.items() if path}
+        except ValueError:  # Another drive.
+            return None
 
     def __len__(self) -> int:
         return len(self._names)

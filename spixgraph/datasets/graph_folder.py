@@ -42,6 +42,7 @@ class GraphFolder(Dataset):
         x_mean, x_std, edge_attr_mean, edge_attr_std: Their statistics, over `train` if there is such a split.
         splits: The number of graphs in each split.
         graph_classes: The name of each class of graphs.
+        graph_class_values: What the source called each of them: a folder's name, or a dataset's number.
         node_classes: The label that each class of nodes has in the label maps.
         settings: The recipe as it is recorded, with `ignore` and `half`.
     """
@@ -63,6 +64,7 @@ class GraphFolder(Dataset):
             store.sql.execute("BEGIN")  # One view of the file, though a build may start meanwhile.
             try:
                 summary, layout, settings = store.get("summary"), store.get("layout"), store.get("settings")
+                self._sources = store.get("sources")
                 rows = store.sql.execute("SELECT id FROM sample WHERE ?1 IS NULL OR split = ?1 ORDER BY name", [split])
                 self._ids = np.fromiter((row[0] for row in rows), np.int64)
             finally:
@@ -79,7 +81,8 @@ class GraphFolder(Dataset):
         self.graph_classes: list[str] = summary["graph_classes"]
         self.node_classes: list[int] = summary["node_classes"]
         self._node_labels = np.array(self.node_classes, np.int64)
-        self._class_of = {json.dumps(value): index for index, value in enumerate(summary["graph_class_values"])}
+        self.graph_class_values: list[str | int] = summary["graph_class_values"]
+        self._class_of = {json.dumps(value): index for index, value in enumerate(self.graph_class_values)}
 
     @property
     def recipe(self) -> Recipe:
@@ -90,6 +93,13 @@ class GraphFolder(Dataset):
     def num_classes(self) -> int:
         """The number of classes in `y`."""
         return len(self.node_classes or self.graph_classes)
+
+    def sources(self) -> tuple[Path, Path | None]:
+        """The folders of images and masks that it was built from, for work that needs the pixels' values."""
+        folders = {key: (self.folder.resolve() / path).resolve() for key, path in (self._sources or {}).items()}
+        if not folders or not all(path.is_dir() for path in folders.values()):
+            raise ValueError(f"{self.folder} holds graphs, and its images are not where they were. Pass the images.")
+        return folders["images"], folders.get("masks")
 
     def len(self) -> int:
         return len(self._ids)

@@ -2,12 +2,14 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+
+from spixgraph.core.arrays import listed
 
 PathLike = str | os.PathLike[str]
 
@@ -55,6 +57,14 @@ def naming(path: PathLike) -> Iterator[None]:
         raise
     except Exception as error:  # Decoders raise many kinds of error for damaged files.
         raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def failure_lines(failed: Mapping[Any, str]) -> str:
+    """One line for each reason, with the files that failed for it."""
+    by_reason: dict[str, list[str]] = {}
+    for name in sorted(failed):
+        by_reason.setdefault(failed[name], []).append(str(name))
+    return "".join(f"\n  {listed(names, 50)}: {reason}" for reason, names in by_reason.items())
 
 
 @contextmanager

@@ -63,22 +63,33 @@ def read_labels(path: PathLike, *, volume: bool = False) -> np.ndarray:
 
 
 def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> None:
-    """Write a label map without loss: as a PNG for values from 0 to 65535, or as a TIFF for any.
+    """Write a label map so that `read_labels` gives it back.
 
-    A PNG keeps `note` as its comment.
+    A PNG takes values from 0 to 65535, or those of a colour-coded mask, and keeps `note` as its comment.
+    A TIFF takes any.
     """
     array, suffix = as_labels(labels), Path(path).suffix.lower()
-    if suffix not in TIFF_SUFFIXES and (suffix != ".png" or array.ndim != 2 or array.min() < 0 or array.max() > 65535):
-        raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
-    with replacing(path) as partial:
-        if suffix == ".png":
-            narrow = array.astype(np.uint8 if array.max() < 256 else np.uint16)
-            text = PngImagePlugin.PngInfo()
-            if note is not None:
-                text.add_text("Comment", note)
-            Image.fromarray(narrow).save(partial, "PNG", compress_level=1, pnginfo=text)
-        else:
+    if suffix in TIFF_SUFFIXES:
+        with replacing(path) as partial:
             write_tiff(partial, array)
+        return
+    if suffix != ".png" or array.ndim != 2 or (stored := _as_png(array)) is None:
+        raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
+    text = PngImagePlugin.PngInfo()
+    if note is not None:
+        text.add_text("Comment", note)
+    with replacing(path) as partial:
+        Image.fromarray(stored).save(partial, "PNG", compress_level=1, pnginfo=text)
+
+
+def _as_png(labels: np.ndarray) -> np.ndarray | None:
+    low, high = labels.min(), labels.max()
+    if 0 <= low <= high <= 65535:
+        return labels.astype(np.uint8 if high < 256 else np.uint16)
+    color = np.where(labels < COLOR_LABEL, labels.astype(np.int64) * 0x010101, labels)
+    bands = [color >> 16, color >> 8, color, *([255 * (labels != TRANSPARENT_LABEL)] if low < 0 else [])]
+    stored = np.stack([band.astype(np.uint8) for band in bands], -1)
+    return stored if np.array_equal(_labels_of(stored), labels) else None
 
 
 def read_note(path: PathLike) -> str | None:

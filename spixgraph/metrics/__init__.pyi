@@ -2,6 +2,10 @@ from .benchmark import Benchmark as Benchmark
 from .benchmark import evaluate_hierarchies as evaluate_hierarchies
 from .benchmark import evaluate_partitions as evaluate_partitions
 from .benchmark import ucm2_partition as ucm2_partition
+from .classes import class_iou as class_iou
+from .classes import confusion as confusion
+from .classes import evaluate_foreground as evaluate_foreground
+from .classes import mean_iou as mean_iou
 from .regions import covering as covering
 from .regions import rand_index as rand_index
 from .regions import split_variation_of_information as split_variation_of_information

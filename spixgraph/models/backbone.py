@@ -18,20 +18,23 @@ _loading = threading.Lock()
 
 
 def pretrained(name: str, folder: str | None = None, **options: Any) -> Any:
-    """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`."""
+    """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`.
+
+    Missing weights raise a plain `OSError`, which stops a whole job where one bad image would not.
+    """
     if not timm.is_model(name):
         raise ValueError(f"{name!r} is not a timm model. Pass a name such as 'resnet18.a1_in1k'.")
     if folder is not None:
         weights = Path(folder) / "model.safetensors"
         if not weights.is_file():
-            raise FileNotFoundError(f"{weights} does not exist. It should hold the weights of {name}.")
+            raise OSError(f"{weights} does not exist. It should hold the weights of {name}.")
         options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
     try:
         return timm.create_model(name, pretrained=True, **options)
     except Exception as error:  # The hub's client, the network and the file's reader each have their own.
         reason = str(error).strip().partition("\n")[0]
         if folder is not None:
-            raise ValueError(f"cannot load {weights} as {name}: {reason}") from error
+            raise OSError(f"cannot load {weights} as {name}: {reason}") from error
         raise OSError(
             f"could not download the backbone {name} from the Hugging Face hub. Check the connection, or "
             f"save model.safetensors from https://huggingface.co/timm/{name} in a folder and name that "
@@ -52,14 +55,14 @@ class Backbone:
         self.mean, self.spread = (255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std"))
 
     @torch.no_grad()
-    def __call__(self, photograph: np.ndarray) -> list[Tensor]:
-        """Float32 maps `[C, h, w]` from uint8 RGB of any size."""
+    def __call__(self, photograph: np.ndarray, zoom: float = 1) -> list[Tensor]:
+        """Float32 maps `[C, h, w]` from uint8 RGB of any size. A higher `zoom` gives finer maps."""
         if self.is_transformer:
-            pixels = to_working_size(photograph, self.network.patch_embed.patch_size[0])
+            pixels = to_working_size(photograph, self.network.patch_embed.patch_size[0], zoom)
         elif self.config.get("fixed_input_size"):
             pixels = resized(photograph, *self.config["input_size"][1:])
         else:
-            pixels = to_working_size(photograph, 32)
+            pixels = to_working_size(photograph, 32, zoom)
         batch = ((torch.from_numpy(pixels).to(self.device) - self.mean) / self.spread)[None].permute(0, 3, 1, 2)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
             if self.is_transformer:

@@ -1,1 +1,2 @@
+from .predictor import Predictor as Predictor
 from .segmenter import Segmenter as Segmenter

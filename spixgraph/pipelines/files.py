@@ -21,17 +21,21 @@ class Output(NamedTuple):
     overlay: Path
 
 
-def plan_outputs(inputs: Sequence[PathLike], folder: PathLike, overwrite: bool = False) -> list[Output]:
+def plan_outputs(
+    inputs: Sequence[PathLike], folder: PathLike, overwrite: bool = False, volume: bool = False
+) -> list[Output]:
     """Where the results of these files and folders go. Refuses before any work if a file would be lost.
 
     A result may replace only an earlier result for the very same image, unless `overwrite` is set.
     """
-    named = _named_images(inputs, Path(folder))
+    named = named_images(inputs, Path(folder))
     stems = Counter(_as_compared(name.with_suffix("")) for name in named.values())
     outputs, taken = [], {_as_compared(source.resolve()): f"the input {source}" for source in named}
     for source, name in named.items():
         stem = name if stems[_as_compared(name.with_suffix(""))] > 1 else name.with_suffix("")
-        output = Output(source, Path(folder, f"{stem}.png"), Path(folder, f"{stem}.overlay.jpg"))
+        output = Output(
+            source, Path(folder, f"{stem}.{'tif' if volume else 'png'}"), Path(folder, f"{stem}.overlay.jpg")
+        )
         for path in output[1:]:
             if (other := taken.setdefault(_as_compared(path.resolve()), f"that of {source}")) != f"that of {source}":
                 raise ValueError(f"the result of {source} would replace {other}. Choose another folder for it.")
@@ -45,23 +49,27 @@ def plan_outputs(inputs: Sequence[PathLike], folder: PathLike, overwrite: bool =
 
 
 def write_outputs(
-    outputs: Sequence[Output], label: Callable[[np.ndarray], np.ndarray], progress: bool = True
+    outputs: Sequence[Output], label: Callable[[np.ndarray], np.ndarray], volume: bool = False, progress: bool = True
 ) -> dict[Path, str]:
-    """Returns why each image that failed did so. One failure does not stop the others."""
+    """Returns why each image that failed did so. One failure does not stop the others.
+
+    The overlay of a volume shows its middle plane.
+    """
     failed = {}
     for output in tqdm(outputs, unit="image", disable=not progress or len(outputs) == 1):
         try:
-            image = read_image(output.source)
+            image = read_image(output.source, volume=volume)
             labels = label(image)
         except ValueError as error:
             failed[output.source] = str(error)
             continue
         write_labels(output.labels, labels, note=_note(output.source))
-        save_picture(output.overlay, draw_segments(image, labels))
+        shown = len(labels) // 2 if volume else ...
+        save_picture(output.overlay, draw_segments(image[shown], labels[shown]))
     return failed
 
 
-def _named_images(inputs: Sequence[PathLike], output: Path) -> dict[Path, Path]:
+def named_images(inputs: Sequence[PathLike], output: Path) -> dict[Path, Path]:
     """Each image, and its name below the folder that it was found in."""
     named: dict[Path, Path] = {}
     for given in map(Path, inputs):

@@ -23,9 +23,13 @@ class Segmenter(TrainedModel):
     """
 
     @classmethod
+    def _class_for(cls, task: str) -> Any:
+        if task != "merge":
+            raise ValueError(f"this model was trained for {task!r}. Use Predictor, or `spixgraph predict`.")
+        return cls
+
+    @classmethod
     def _make_network(cls, config: dict[str, Any]) -> nn.Module:
-        if config["task"] != "merge":
-            raise ValueError(f"this model was trained for {config['task']!r}, and does not merge regions.")
         return MergeNet(**config["network"])
 
     @property

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 
+from spixgraph.core.arrays import listed
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
@@ -46,12 +47,18 @@ class TrainedModel:
         config = read_config(folder)
         try:
             with torch.random.fork_rng(devices=[]):
-                model = cls(cls._make_network(config), config, recipe, backbone_folder)
+                kind = cls._class_for(config["task"])
+                model = kind(kind._make_network(config), config, recipe, backbone_folder)
         except (KeyError, TypeError) as error:
             raise ValueError(f"{folder / CONFIG} is damaged: {error!r}") from error
         load_weights(folder, model.network)
         model.network.to(pick_device(device))
         return model
+
+    @classmethod
+    def _class_for(cls, task: str) -> Any:
+        """The class that runs models of this task, or an error if it is not one of ours."""
+        raise NotImplementedError
 
     @classmethod
     def _make_network(cls, config: dict[str, Any]) -> nn.Module:
@@ -68,18 +75,13 @@ class TrainedModel:
         folder = recipe.backbone_folder if self._backbone_folder is None else str(self._backbone_folder)
         return replace(recipe, bands=self.config["recipe"]["bands"], backbone_folder=folder, device=str(self.device))
 
-    def check_columns(self, columns: Columns | list[Columns]) -> None:
+    def check_columns(self, columns: Columns | list[Columns], edges: bool = True) -> None:
         """Refuse graphs whose features are not those that the model was trained on."""
-        for each in columns if isinstance(columns, list) else [columns]:
-            for kind, ours, theirs in zip(
-                ("node", "edge"), vars(self.columns).values(), vars(each).values(), strict=True
-            ):
+        for each in set(columns) if isinstance(columns, list) else [columns]:
+            for kind in ("node", "edge")[: 1 + edges]:
+                ours, theirs = getattr(self.columns, kind), getattr(each, kind)
                 if ours != theirs:
                     raise ValueError(
-                        f"the {kind} columns are {_listed(theirs)}, but the model was trained on {_listed(ours)}. "
+                        f"the {kind} columns are ({listed(theirs)}), but the model was trained on ({listed(ours)}). "
                         "Build the graphs with the model's recipe, or pass the images."
                     )
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return f"({', '.join(names[:12])}{f', ... {len(names)} in all' * (len(names) > 12)})"

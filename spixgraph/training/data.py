@@ -1,7 +1,8 @@
 """Training and validation graphs, from a built dataset or from images."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from spixgraph.datasets.records import Encoder
 from spixgraph.datasets.samples import Sample, Source
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
+from spixgraph.superpixels.seeds import seed_grid
 
 _VALIDATION_SHARE = 0.15
 # Small sets are varied up to about this many graphs, and large ones are varied enough as they are.
@@ -64,18 +66,26 @@ class BuiltData:
 
 
 class ImageData:
-    """Images, whose graphs are built once into a cache, with seeded variants of those in `train`."""
+    """Images, whose graphs are built once into a cache, with seeded variants of those in `train`.
+
+    With `one_grid`, a recipe that fixes no seed grid takes that of the first training image.
+    """
 
     def __init__(
-        self, images: Any, masks: PathLike | None, recipe: Recipe, ignore: int | None, variants: int | None, seed: int
+        self,
+        images: Any,
+        masks: PathLike | None,
+        recipe: Recipe,
+        ignore: int | None,
+        variants: int | None,
+        seed: int,
+        one_grid: bool = False,
     ) -> None:
         source = open_source(images, masks, recipe.volume)
-        names, splits, stamps = [], [], []
-        for sample in source:
-            names.append(sample.name)
-            splits.append(sample.split)
-            stamps.append(None if sample.split == "test" else _stamp(sample))
-        self.split = split_samples(names, splits, seed)
+        names, self.split, stamp = survey(source, seed)
+        if one_grid and recipe.grid_shape is None:
+            first = next(islice(source, self.split.train[0], None)).load(recipe.volume)[0]
+            recipe = replace(recipe, grid_shape=seed_grid(first.shape[:-1], recipe.n_segments))
         if variants is None:
             variants = min(max(_WANTED_GRAPHS // len(self.split.train), 1), _MOST_VARIANTS)
         plan = {names[index]: ("train", as_count(variants, "variants")) for index in self.split.train}
@@ -84,7 +94,7 @@ class ImageData:
         from_backbone = any(str(spec).startswith("backbone") for spec in recipe.node_features)
         self.encoder = Encoder(recipe, ignore, half=from_backbone)
         self.request = {
-            "data": digest([names, stamps]),
+            "data": stamp,
             "recipe": recipe.to_dict() | {"ignore": ignore},
             "variants": variants,
         }
@@ -94,6 +104,16 @@ class ImageData:
 
     def open(self, cache: Path) -> tuple[GraphFolder, GraphFolder]:
         return GraphFolder(cache, "train", pixels=False), GraphFolder(cache, "val", pixels=False)
+
+
+def survey(samples: Iterable[Sample], seed: int) -> tuple[list[str], Split, str]:
+    """The samples' names, their split, and a stamp that changes with any that training reads."""
+    names, splits, stamps = [], [], []
+    for sample in samples:
+        names.append(sample.name)
+        splits.append(sample.split)
+        stamps.append(None if sample.split == "test" else _stamp(sample))
+    return names, split_samples(names, splits, seed), digest([names, stamps])
 
 
 def _stamp(sample: Sample) -> str:

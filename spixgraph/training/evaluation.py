@@ -12,6 +12,7 @@ from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import find_model, read_config
 from spixgraph.training.data import VariedSource
+from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.tasks import find_task
 
 
@@ -41,24 +42,27 @@ def evaluate(
     task = find_task(config.get("task"))
     trained = task.pipeline.from_pretrained(model, backbone_folder=backbone_folder, device=device, recipe=recipe)
     held_out = config["training"]["held_out"]
-    with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
-        if is_store(data):
-            if masks is not None or ignore is not None:
-                raise ValueError(f"{data} is already built. Masks and ignore apply to images.")
-            dataset = GraphFolder(data, pixels=False)
-            split, chosen = _choose([each[:2] for each in dataset.samples()], split, held_out)
-            dataset = dataset[chosen]
-        else:
-            source = open_source(data, masks, trained.recipe.volume)
-            samples = [(sample.name, sample.split) for sample in source]
-            split, chosen = _choose(samples, split, held_out)
-            ignore = config["recipe"]["ignore"] if ignore is None else ignore
-            encoder = Encoder(trained.recipe, ignore, half=False)
-            plan = {samples[index][0]: (split, 1) for index in chosen}
-            build_source(VariedSource(source, plan), Path(scratch), encoder, progress=progress)
-            dataset = GraphFolder(scratch, pixels=False)
-        trained.check_columns(dataset.columns)
-        return {"split": split, "images": len(dataset), **task.evaluate(trained, dataset)}
+    if is_store(data):
+        if masks is not None or ignore is not None:
+            raise ValueError(f"{data} is already built. Masks and ignore apply to images.")
+        built = GraphFolder(data, pixels=False)
+        if not task.reads_images:
+            split, chosen = _choose([each[:2] for each in built.samples()], split, held_out)
+            return {"split": split, "images": len(chosen), **task.evaluate(trained, built[chosen])}
+        (data, masks), ignore = built.sources(), built.settings["ignore"]
+
+    source = open_source(data, masks, trained.recipe.volume)
+    samples = [(sample.name, sample.split) for sample in source]
+    split, chosen = _choose(samples, split, held_out)
+    selected = VariedSource(source, {samples[index][0]: (split, 1) for index in chosen})
+    ignore = config["recipe"]["ignore"] if ignore is None else ignore
+    if task.reads_images:
+        metrics = task.evaluate(trained, LabelledImages(list(selected), trained.recipe, ignore))
+    else:
+        with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
+            build_source(selected, Path(scratch), Encoder(trained.recipe, ignore, half=False), progress=progress)
+            metrics = task.evaluate(trained, GraphFolder(scratch, pixels=False))
+    return {"split": split, "images": len(chosen), **metrics}
 
 
 def _choose(samples: list[tuple[str, str | None]], split: str | None, held_out: list[str]) -> tuple[str, list[int]]:

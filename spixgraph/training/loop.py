@@ -4,8 +4,6 @@ import math
 import sys
 import time
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 import torch
@@ -16,6 +14,7 @@ from spixgraph.core.arrays import as_count
 from spixgraph.models.hardware import has_bfloat16
 from spixgraph.training.processes import Processes
 from spixgraph.training.run import History, Run
+from spixgraph.training.task import Task
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
@@ -46,23 +45,6 @@ class Settings:
             as_count(getattr(self, name), name)
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(f"learning_rate is {self.learning_rate}. Pass a positive number, such as 0.001.")
-
-
-class Task(Protocol):
-    """What the loop needs to know of a task."""
-
-    examples: int
-
-    @property
-    def model(self) -> nn.Module: ...
-
-    def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
-        """The loss on these training examples. All randomness must come from torch's generator."""
-
-    def validate(self) -> dict[str, float]:
-        """Metrics on the validation data. The epoch with the highest "score" is kept."""
-
-    def save(self, folder: Path, metrics: dict[str, float]) -> None: ...
 
 
 def seed_torch(device: torch.device, *parts: int) -> None:

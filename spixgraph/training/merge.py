@@ -13,15 +13,15 @@ from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.graph.targets import majorities
 from spixgraph.metrics.benchmark import Benchmark, even_thresholds, summarise
 from spixgraph.metrics.regions import score_groupings
-from spixgraph.models.folder import save_model
 from spixgraph.models.merge_net import MergeNet
 from spixgraph.pipelines.segmenter import Segmenter
+from spixgraph.training.task import Task, need_truths
 
 _ANCHORS = 64
 _MERGING = {"embedding_weight": 0.25, "size_power": 0.2}
 
 
-class MergeTask:
+class MergeTask(Task):
     """Trains `MergeNet`, and chooses the default threshold on the validation images."""
 
     pipeline = Segmenter
@@ -29,13 +29,12 @@ class MergeTask:
     settings: ClassVar = {"epochs": 8, "batch_size": 2, "learning_rate": 2e-3}
     options: ClassVar = {"hidden_channels": 96, "num_layers": 3, "embedding_channels": 64, "dropout": 0.2}
 
-    def __init__(
-        self, train: GraphFolder, val: GraphFolder, device: torch.device, record: dict[str, Any], **options: Any
-    ) -> None:
-        _need_truths(train)
-        self.train, self.val, self.device, self.examples = train, val, device, len(train)
+    def __init__(self, *shared: Any, **options: Any) -> None:
+        super().__init__(*shared)
+        train = self.train
+        need_truths(train.has_truths)
         network = {"node_channels": len(train.columns.node), "edge_channels": len(train.columns.edge), **options}
-        self.config = record | {"network": network, "merging": _MERGING}
+        self.config |= {"network": network, "merging": _MERGING}
         self.model = MergeNet(**network)
         self.model.standardize_nodes.set(train.x_mean, train.x_std)
         self.model.standardize_edges.set(train.edge_attr_mean, train.edge_attr_std)
@@ -69,7 +68,8 @@ class MergeTask:
         return {"score": float(score[chosen]), **result.at(chosen)}
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        save_model(folder, self.config | {"threshold": metrics["threshold"], "validation": metrics}, self.model)
+        self.config |= {"threshold": metrics["threshold"]}
+        super().save(folder, metrics)
 
     @staticmethod
     def evaluate(segmenter: Segmenter, dataset: GraphFolder) -> dict[str, float]:
@@ -83,14 +83,9 @@ class MergeTask:
 
 def score_graphs(segmenter: Segmenter, dataset: GraphFolder, thresholds: np.ndarray) -> Benchmark:
     """Exact pixel scores from the stored overlaps, with no pixel map."""
-    _need_truths(dataset)
+    need_truths(dataset.has_truths)
     scores = []
     for index in range(len(dataset)):
         if tables := [table for table in dataset.overlaps(index) if len(table.pixels)]:
             scores.append(score_groupings(tables, segmenter.agglomerate(dataset[index]).groupings(thresholds)))
     return summarise(scores, thresholds)
-
-
-def _need_truths(dataset: GraphFolder) -> None:
-    if not dataset.has_truths:
-        raise ValueError("the data has no label maps. Keep them in a folder `masks` beside `images`, or pass --masks.")

@@ -8,16 +8,21 @@ from typing import Any
 
 import torch
 
+from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike, sole_writer
+from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.training.classify import GraphTask, NodeTask
 from spixgraph.training.data import BuiltData, ImageData
+from spixgraph.training.foreground import ForegroundTask
 from spixgraph.training.loop import Settings, fit, seed_torch
 from spixgraph.training.merge import MergeTask
+from spixgraph.training.pixels import PixelData
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
 
-TASKS: dict[str, Any] = {"merge": MergeTask}
+TASKS: dict[str, Any] = {"merge": MergeTask, "foreground": ForegroundTask, "nodes": NodeTask, "graphs": GraphTask}
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
 _LEAST_STEPS, _MOST_EPOCHS = 600, 60
@@ -46,7 +51,7 @@ def train(
     """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
 
     Args:
-        task: "merge".
+        task: "merge", "foreground", "nodes" or "graphs".
         data: A dataset that `build` wrote, or any source that it takes. Data without a `val` split gets
             a seeded one, which the model records. A `test` split is never used.
         output: The model's folder. It keeps the epoch that scored best on `val`.
@@ -63,19 +68,19 @@ def train(
     kind, folder = find_task(task), Path(output)
     given = {each.name: options.pop(each.name) for each in fields(Settings) if each.name in options}
     settings = Settings(**(kind.settings | given), seed=seed)
-    if unknown := options.keys() - kind.options.keys():
-        raise ValueError(f"{task} has no option {unknown.pop()!r}. It takes: {', '.join(kind.options)}.")
-    options = kind.options | options
+    options = kind.with_defaults(options)
 
     with processes(device) as group, ExitStack() as stack:
-        plan: BuiltData | ImageData
+        plan: BuiltData | ImageData | PixelData
         if is_store(data):
             if any(each is not None for each in (masks, recipe, ignore, variants)):
                 raise ValueError(f"{data} is already built. Masks, a recipe, ignore and variants apply to images.")
-            plan = BuiltData(data, seed)
+            plan = PixelData.behind(data, seed) if kind.reads_images else BuiltData(data, seed)
         else:
             recipe = replace(recipe or Recipe.named(kind.recipe), device=str(group.device))
-            plan = ImageData(data, masks, recipe, ignore, variants, seed)
+            source = data, masks, recipe, ignore, kind.variants if variants is None else variants, seed
+            one_grid = options.get("layer") in CIRCULANT_LAYERS
+            plan = PixelData(*source) if kind.reads_images else ImageData(*source, one_grid)
         if "epochs" not in given:
             enough = math.ceil(_LEAST_STEPS / math.ceil(plan.examples / settings.batch_size))
             settings = replace(settings, epochs=max(settings.epochs, min(enough, _MOST_EPOCHS)))
@@ -88,13 +93,14 @@ def train(
         group.on_first(run.start)
         group.on_first(lambda: plan.prepare(run.graphs, progress))
         graphs, val = plan.open(run.graphs)
-        record = {
-            "task": task,
-            "recipe": graphs.settings,
-            "node_columns": graphs.columns.node,
-            "edge_columns": graphs.columns.edge,
-            "training": asdict(settings) | {"examples": len(graphs), "held_out": plan.split.held_out},
-        }
+        training = asdict(settings) | {"examples": len(graphs), "held_out": plan.split.held_out}
+        record: dict[str, Any] = {"task": task, "training": training, "node_columns": (), "edge_columns": ()}
+        if isinstance(graphs, GraphFolder):
+            record |= {
+                "recipe": graphs.settings,
+                "node_columns": graphs.columns.node,
+                "edge_columns": graphs.columns.edge,
+            }
         with torch.random.fork_rng(devices=[group.device] if group.device.type == "cuda" else []):
             seed_torch(group.device, seed)
             history = fit(kind(graphs, val, group.device, record, **options), run, settings, group, progress)

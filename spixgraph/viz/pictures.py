@@ -85,8 +85,8 @@ def draw_graph(
         lines.set(array=edges[once], cmap=cmap, linewidth=min(spacing / 18, 3))
         scales.append(lines)
     axes.add_collection(lines)
-    size = min(spacing / 9, 6) ** 2
-    axes.scatter(pos[:, 0], pos[:, 1], s=size, c="white", edgecolors="black", linewidths=0.4, zorder=3)
+    dot = min(spacing / 9, 6) ** 2
+    axes.scatter(pos[:, 0], pos[:, 1], s=dot, c="white", edgecolors="black", linewidths=0.4, zorder=3)
     axes.set(xlim=extent[:2], ylim=extent[2:])
     for place, scale in enumerate(scales):
         bar = figure.add_axes(((size[0] + 110 * place + 15) / full_width, 0.05, 18 / full_width, 0.9))

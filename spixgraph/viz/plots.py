@@ -23,6 +23,21 @@ def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None
     save_figure(figure, path)
 
 
+def plot_precision_recall(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]], path: PathLike) -> None:
+    """One line for each model's (precisions, recalls)."""
+    figure = Figure((5.5, 4.5), dpi=110, layout="constrained")
+    axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1))
+    lines = []
+    for precision, recall in curves.values():
+        # Past its peak, precision falls only because images without any prediction count as 0.
+        end = max(range(len(precision)), key=precision.__getitem__) + 1
+        lines += axes.plot(recall[:end], precision[:end])
+    for text in axes.legend(lines, list(curves), loc="lower left").get_texts():
+        text.set_parse_math(False)
+    axes.grid(alpha=0.3)
+    save_figure(figure, path)
+
+
 def save_figure(figure: Figure, path: PathLike) -> None:
     with replacing(path) as partial:
         figure.savefig(partial, format="png")

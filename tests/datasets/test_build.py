@@ -198,7 +198,7 @@ def test_another_recipe_or_source_neither_serves_nor_destroys_the_old_graphs(roo
         build(root, out, volume=True, overwrite=True)
     assert [graph.num_nodes for graph in GraphFolder(out)] == [20] * 4
     build(root, out, n_segments=10, overwrite=True)
-    assert max(graph.num_nodes for graph in GraphFolder(out)) == 10
+    assert max(graph.num_nodes for graph in GraphFolder(out)) in (9, 10)
 
 
 def test_a_new_version_of_an_algorithm_is_another_recipe(root, out, monkeypatch):

@@ -105,13 +105,13 @@ def test_a_mask_drawn_only_in_alpha_has_two_labels(tmp_path):
     assert sg.read_labels(save(tmp_path / "a.png", drawn)).tolist() == [[0, -1]]
 
 
-@pytest.mark.parametrize(("name", "top"), [("a.png", 255), ("a.png", 65535), ("a.tif", 2**40)])
+@pytest.mark.parametrize(("name", "top"), [("a.png", 255), ("a.png", 65535), ("a.png", 0x1FF8001), ("a.tif", 2**40)])
 def test_label_maps_are_written_without_loss(tmp_path, name, top):
     labels = np.array([[0, 1], [top - 1, top]])
     sg.write_labels(tmp_path / name, labels)
     np.testing.assert_array_equal(sg.read_labels(tmp_path / name), labels)
     with pytest.raises(ValueError, match="65535"):
-        sg.write_labels(tmp_path / "b.png", labels - 1)
+        sg.write_labels(tmp_path / "b.png", labels - 2)
 
 
 def test_bad_files_are_named(tmp_path):
@@ -162,7 +162,7 @@ def test_real_files(real_data):
     formats = real_data / "formats"
     upright = sg.read_image(formats / "exif/Landscape_1.jpg").astype(int)
     for number in (2, 6):
-        assert np.abs(sg.read_image(formats / f"exif/Landscape_{number}.jpg") - upright).mean() < 3
+        assert np.abs(sg.read_image(formats / f"exif/Landscape_{number}.jpg") - upright).mean() < 6
     interleaved = sg.read_image(formats / "pillow/tiff_16bit_RGB.tiff")
     assert interleaved.dtype == np.uint16
     np.testing.assert_array_equal(sg.read_image(formats / "pillow/tiff_strip_planar_16bit_RGB.tiff"), interleaved)

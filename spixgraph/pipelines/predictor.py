@@ -1,0 +1,125 @@
+"""Image to classes or masks."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch_geometric.data import Batch
+
+from spixgraph.core.arrays import feature_scale, size_text, to_numpy
+from spixgraph.graph.recipe import Recipe
+from spixgraph.graph.region_graph import RegionGraph
+from spixgraph.io.images import load_masked
+from spixgraph.models.class_net import ClassNet
+from spixgraph.models.foreground_net import ForegroundNet
+from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.pipelines.trained import TrainedModel
+
+
+class Predictor(TrainedModel):
+    """Runs a model that `train foreground`, `train nodes` or `train graphs` wrote.
+
+    Example:
+        >>> mask = Predictor.from_pretrained("runs/streets")(image)
+    """
+
+    _by_task: ClassVar[dict[str, type["Predictor"]]] = {}
+
+    def __init_subclass__(cls, task: str | None = None) -> None:
+        if task is not None:
+            cls._by_task[task] = cls
+
+    @classmethod
+    def _class_for(cls, task: str) -> Any:
+        if task not in cls._by_task:
+            raise ValueError(f"this model was trained for {task!r}. Use Segmenter, or `spixgraph segment`.")
+        return cls._by_task[task]
+
+    @property
+    def classes(self) -> list[Any]:
+        """Each class as the training data gave it: a label of its masks, a folder's name or a number."""
+        return self.config["classes"]
+
+    def __call__(self, image: Any) -> Any:
+        """A map `[H, W]` with the labels of the training masks, or for `graphs` the image's class."""
+        raise NotImplementedError
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        """`[H, W, K]`, or for `graphs` `[K]`, in the order of `classes`."""
+        raise NotImplementedError
+
+
+class _ClassPredictor(Predictor):
+    @classmethod
+    def _make_network(cls, config: dict[str, Any]) -> nn.Module:
+        return ClassNet(**config["network"])
+
+    @torch.no_grad()
+    def logits(self, graph: RegionGraph) -> Tensor:
+        """For a graph or a batch with this model's columns: a row for each node, or for `graphs` each graph."""
+        if "columns" in graph:
+            self.check_columns(graph.columns, edges=False)
+        if self.config["network"]["layer"] in CIRCULANT_LAYERS:
+            grid = self.config["recipe"]["grid_shape"]
+            if "grid_shape" not in graph or any(each != grid for each in graph.grid_shape.tolist()):
+                raise ValueError(f"this model takes one seed grid. Build the graphs with --grid {size_text(grid)}.")
+        return self.network(*class_inputs(graph, self.device)).to(graph.x.device)
+
+
+def class_inputs(graph: RegionGraph, device: torch.device) -> list[Tensor | None]:
+    return [graph[key].to(device) if key in graph else None for key in ("x", "edge_index", "pos", "slot", "batch")]
+
+
+class NodePredictor(_ClassPredictor, task="nodes"):
+    def __call__(self, image: Any) -> np.ndarray:
+        graph = self.recipe(image)
+        return np.array(self.classes)[to_numpy(self.logits(graph).argmax(1))][to_numpy(graph.label_map)]
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        graph = self.recipe(image)
+        return to_numpy(self.logits(graph).softmax(1))[to_numpy(graph.label_map)]
+
+
+class GraphPredictor(_ClassPredictor, task="graphs"):
+    def __call__(self, image: Any) -> str | int:
+        return self.classes[self.probabilities(image).argmax()]
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        return to_numpy(self.logits(self.recipe(image))[0].softmax(0))
+
+
+class ForegroundPredictor(Predictor, task="foreground"):
+    @classmethod
+    def _make_network(cls, config: dict[str, Any]) -> nn.Module:
+        return ForegroundNet(**config["network"])
+
+    def __call__(self, image: Any) -> np.ndarray:
+        return np.where(self.foreground(image) >= 0.5, *self.classes[::-1])
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        foreground = self.foreground(image)
+        return np.stack([1 - foreground, foreground], -1)
+
+    @torch.no_grad()
+    def foreground(self, image: Any) -> np.ndarray:
+        """The probability `[H, W]` of the foreground, resized bilinearly from the network's size."""
+        array = load_masked(image)[0]
+        logits = self.network(*foreground_inputs([array], self.recipe, self.config["size"], self.device))
+        return to_numpy(functional.interpolate(logits[None].sigmoid(), array.shape[:2], mode="bilinear")[0, 0])
+
+
+def foreground_inputs(images: list[np.ndarray], recipe: Recipe, size: int, device: torch.device) -> list[Tensor]:
+    """`ForegroundNet`'s arguments for clean images of any size."""
+    squares = [_square(recipe.with_bands(image), size) for image in images]
+    graphs = Batch.from_data_list([recipe(square) for square in squares])
+    pixels = np.stack([square * np.float32(feature_scale(square)) for square in squares], dtype=np.float32)
+    tensors = torch.from_numpy(pixels).permute(0, 3, 1, 2), graphs.label_map, graphs.edge_index, graphs.pos, graphs.slot
+    return [each.to(device) for each in tensors]
+
+
+def _square(image: np.ndarray, size: int) -> np.ndarray:
+    values = image.copy() if image.dtype == np.uint8 else (image * feature_scale(image)).astype(np.float32)
+    batch = torch.from_numpy(values)[None].permute(0, 3, 1, 2)
+    return functional.interpolate(batch, (size, size), mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()

@@ -1,0 +1,81 @@
+"""Images with their masks, for tasks that learn from pixels."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import clean_image
+from spixgraph.datasets.augment import Variant
+from spixgraph.datasets.building import open_source
+from spixgraph.datasets.graph_folder import GraphFolder
+from spixgraph.datasets.samples import Sample
+from spixgraph.graph.recipe import Recipe
+from spixgraph.io.files import PathLike
+from spixgraph.training.data import survey
+from spixgraph.training.task import need_truths
+
+
+@dataclass(frozen=True)
+class LabelledImages:
+    """Pairs of a clean image and its one mask, read when they are needed."""
+
+    samples: list[Sample]
+    recipe: Recipe
+    ignore: int | None
+    augmented: bool = False
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        return _load(self.samples[index])
+
+    def varied(self, index: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        return _load(Variant(self.samples[index], None, number if self.augmented else 0))
+
+
+def _load(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    try:
+        image, truths = sample.load()
+        if len(truths) != 1:
+            raise ValueError(f"it has {len(truths)} label maps, and this task takes one.")
+        return clean_image(image), truths[0]
+    except ValueError as error:
+        raise ValueError(f"cannot use {sample.name}: {error}") from error
+
+
+class PixelData:
+    """Each step varies its images anew, unless `variants` is 1. Of the recipe, only the superpixels count."""
+
+    def __init__(
+        self, images: Any, masks: PathLike | None, recipe: Recipe, ignore: int | None, variants: int | None, seed: int
+    ) -> None:
+        if recipe.volume:
+            raise ValueError("this task takes 2-D images. For volumes, train nodes.")
+        source = open_source(images, masks)
+        need_truths(source.has_truths)
+        self.samples, self.ignore, self.augmented = list(source), ignore, variants != 1
+        self.recipe = replace(recipe, node_features=(), edge_features=(), device="cpu")
+        _, self.split, stamp = survey(self.samples, seed)
+        self.examples = len(self.split.train)
+        self.request = {"data": stamp, "recipe": self.recipe.to_dict() | {"ignore": ignore}, "varied": self.augmented}
+
+    @classmethod
+    def behind(cls, folder: PathLike, seed: int) -> "PixelData":
+        """The images that a dataset was built from, with its superpixels and its ignored label."""
+        dataset = GraphFolder(folder)
+        recipe = Recipe.from_dict(dataset.settings | {"node_features": (), "edge_features": ()})
+        images, masks = dataset.sources()
+        return cls(images, masks, recipe, dataset.settings["ignore"], None, seed)
+
+    def prepare(self, cache: Path, progress: bool) -> None:
+        """Superpixels cost little beside the network, so nothing is cached."""
+
+    def open(self, cache: Path) -> tuple[LabelledImages, LabelledImages]:
+        train, val = ([self.samples[index] for index in part] for part in (self.split.train, self.split.val))
+        return (
+            LabelledImages(train, self.recipe, self.ignore, self.augmented),
+            LabelledImages(val, self.recipe, self.ignore),
+        )
