@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.merge.agglomeration import agglomerate
 from spixgraph.merge.hierarchy import Hierarchy, check_cut
-from spixgraph.models.merge_net import MergeNet
+from spixgraph.models.merge_net import MergeNet, linear_embedding
 from spixgraph.pipelines.trained import TrainedModel
 
 
@@ -57,8 +57,8 @@ class Segmenter(TrainedModel):
 
     def agglomerate(self, graph: RegionGraph) -> Hierarchy:
         """The hierarchy of a graph that has this model's columns."""
-        probabilities, embedding = self._score(graph)
-        hierarchy = agglomerate(graph, probabilities, embedding=embedding, **self.config["merging"])
+        probabilities, places = self._score(graph)
+        hierarchy = agglomerate(graph, probabilities, embedding=linear_embedding(places), **self.config["merging"])
         return replace(hierarchy, threshold=self.threshold)
 
     def edge_probabilities(self, graph: RegionGraph) -> Tensor:
@@ -69,5 +69,5 @@ class Segmenter(TrainedModel):
     def _score(self, graph: RegionGraph) -> tuple[Tensor, Tensor]:
         if "columns" in graph:
             self.check_columns(graph.columns)
-        logits, embedding = self.network(*(graph[key].to(self.device) for key in ("x", "edge_index", "edge_attr")))
-        return logits.sigmoid().to(graph.x.device), embedding
+        logits, places = self.network(*(graph[key].to(self.device) for key in ("x", "edge_index", "edge_attr")))
+        return logits.sigmoid().mean(0).to(graph.x.device), places

@@ -13,11 +13,11 @@ from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.graph.targets import majorities
 from spixgraph.metrics.benchmark import Benchmark, even_thresholds, summarise
 from spixgraph.metrics.regions import score_groupings
-from spixgraph.models.merge_net import MergeNet
+from spixgraph.models.merge_net import MergeNet, together
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.training.task import Task, need_truths
 
-_ANCHORS = 64
+_ANCHORS, _NEARNESS = 64, 4
 _MERGING = {"embedding_weight": 0.25, "size_power": 0.2}
 
 
@@ -26,8 +26,8 @@ class MergeTask(Task):
 
     pipeline = Segmenter
     recipe = "dino"
-    settings: ClassVar = {"epochs": 8, "batch_size": 2, "learning_rate": 2e-3}
-    options: ClassVar = {"hidden_channels": 96, "num_layers": 3, "embedding_channels": 64, "dropout": 0.2}
+    settings: ClassVar = {"epochs": 4, "batch_size": 1, "learning_rate": 2e-3}
+    options: ClassVar = {"hidden_channels": 64, "num_layers": 3, "embedding_channels": 32, "members": 4, "dropout": 0.2}
 
     def __init__(self, *shared: Any, **options: Any) -> None:
         super().__init__(*shared)
@@ -41,29 +41,36 @@ class MergeTask(Task):
 
     def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
         batch = Batch.from_data_list([self.train[index] for index in indices]).to(self.device)
-        logits, embedding = model(batch.x, batch.edge_index, batch.edge_attr)
+        logits, places = model(batch.x, batch.edge_index, batch.edge_attr, batch.batch)
         with torch.autocast(self.device.type, enabled=False):
             weight = batch.edge_length.clamp(min=1).sqrt() * batch.edge_mask
-            edges = functional.binary_cross_entropy_with_logits(logits, batch.edge_label, weight, reduction="sum")
-            by_graph = embedding.split(batch.ptr.diff().tolist())
-            pairs = sum(self._pair_loss(index, each) for index, each in zip(indices, by_graph, strict=True))
-        return edges / weight.sum().clamp(min=1) + pairs / len(indices)
+            edges = functional.binary_cross_entropy_with_logits(
+                logits, batch.edge_label.expand_as(logits), reduction="none"
+            )
+            sizes = batch.ptr.diff().tolist()
+            pairs = sum(map(self._pair_loss, indices, places.split(sizes, 1), batch.pos.split(sizes)))
+        return (edges @ weight).mean() / weight.sum().clamp(min=1) + pairs / len(indices)
 
-    def _pair_loss(self, index: int, embedding: Tensor) -> Tensor:
-        """The embedding's cross-entropy between a few random nodes and all nodes."""
-        segments = torch.from_numpy(majorities(self.train.overlaps(index), len(embedding)).T).to(self.device)
-        anchors = torch.randint(len(embedding), (_ANCHORS,)).to(self.device)
+    def _pair_loss(self, index: int, places: Tensor, pos: Tensor) -> Tensor:
+        """The cross-entropy between a few random nodes and all nodes. Near pairs, which merge first, count more."""
+        segments = torch.from_numpy(majorities(self.train.overlaps(index), len(pos)).T).to(self.device)
+        anchors = torch.randint(len(pos), (_ANCHORS,)).to(self.device)
         labelled = (segments >= 0).float()
         voters = labelled[:, anchors].T @ labelled
-        together = sum((each[anchors, None] == each) * known for each, known in zip(segments, labelled, strict=True))
-        probability = (embedding[anchors] @ embedding.T).mul(0.9998).add(0.0001)
-        return functional.binary_cross_entropy(probability, together / voters.clamp(min=1), voters.clamp(max=1))
+        votes = sum((each[anchors, None] == each) * known for each, known in zip(segments, labelled, strict=True))
+        squares = torch.cdist(pos[anchors], pos).square()
+        weight = voters.clamp(max=1) / (1 + _NEARNESS * squares / squares.mean().clamp(min=1e-6))
+        probability = together(places[:, anchors], places).mul(0.9998).add(0.0001)
+        share = (votes / voters.clamp(min=1)).expand_as(probability)
+        return functional.binary_cross_entropy(probability, share, weight / weight.mean().clamp(min=1e-6))
 
     def validate(self) -> dict[str, float]:
         result = score_graphs(Segmenter(self.model, self.config | {"threshold": 0.5}), self.val, even_thresholds())
         # On BSDS500, VI moves about three times as far as either of the others.
         score = result.covering.values + result.rand_index.values - result.variation_of_information.values / 3
-        best = np.flatnonzero(score == score.max())
+        # Neighbouring thresholds differ by chance on a small set, so the choice goes by their mean.
+        smooth = np.convolve(np.pad(score, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+        best = np.flatnonzero(smooth == smooth.max())
         chosen = int(best[len(best) // 2])  # Easy data has a plateau, and its middle is safest.
         return {"score": float(score[chosen]), **result.at(chosen)}
 
