@@ -1,3 +1,4 @@
+from . import bridge as bridge
 from . import datasets as datasets
 from . import graph as graph
 from . import io as io
@@ -5,6 +6,7 @@ from . import merge as merge
 from . import metrics as metrics
 from . import models as models
 from . import nn as nn
+from . import pipelines as pipelines
 from . import superpixels as superpixels
 from . import training as training
 from . import transforms as transforms

@@ -11,6 +11,7 @@ from PIL import Image
 from skimage import measure
 
 PALETTE = np.array([[200, 40, 40], [40, 180, 60], [50, 60, 210], [230, 220, 70]])
+DEPTHS = np.array([1000, 2000, 4000, 65535], np.uint16)
 
 
 def scene(seed, height=48, width=64, noise=6):
@@ -66,6 +67,18 @@ def pixel_pairs(labels, connectivity=1):
 
 def boundary_lengths(labels, connectivity=1):
     return Counter((labels[a], labels[b]) for a, b in pixel_pairs(labels, connectivity))
+
+
+def dense_assignment(nine, cell):
+    """`[B, 9, H, W]` as `[B, seeds, H, W]`, one pixel at a time."""
+    (tall, wide), (height, width) = np.broadcast_to(cell, 2).tolist(), nine.shape[2:]
+    rows, columns = -(-height // tall), -(-width // wide)
+    chosen = torch.zeros(rows * columns, 9, height, width, dtype=nine.dtype)
+    for y, x, dy, dx in itertools.product(range(height), range(width), range(3), range(3)):
+        row, column = y // tall + dy - 1, x // wide + dx - 1
+        if 0 <= row < rows and 0 <= column < columns:
+            chosen[row * columns + column, 3 * dy + dx, y, x] = 1
+    return torch.einsum("nkyx,bkyx->bnyx", chosen, nine)
 
 
 def edges_of(graph):

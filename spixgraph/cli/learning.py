@@ -13,13 +13,16 @@ Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or 
 
 
 def train(
-    task: Annotated[str, Argument(help="merge, foreground, nodes or graphs.")],
+    task: Annotated[str, Argument(help="merge, foreground, nodes, graphs, semantic or depth.")],
     data: Data,
     output: options.Output,
     masks: options.Masks = None,
     ignore: options.Ignore = None,
     layer: Annotated[
         str | None, Option(help="offset, sc, dsc, gcn, sage or gat; for foreground also cnn or dilated_cnn.")
+    ] = None,
+    architecture: Annotated[
+        str | None, Option(help="For semantic: hcfcn32s, hcfpn, hcpspnet, hcdeeplabv3 and others. For depth: hcdorn.")
     ] = None,
     epochs: Annotated[int | None, Option(help="Passes over the training data.")] = None,
     batch_size: Annotated[int | None, Option(help="Examples a step, in each process.")] = None,
@@ -54,7 +57,7 @@ def train(
     )
     chosen = options.make_recipe(recipe or tasks.find_task(task).recipe, **changes) if recipe or changes else None
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
-    settings |= options.given(layer=layer) | {
+    settings |= options.given(layer=layer, architecture=architecture) | {
         "masks": masks,
         "ignore": ignore,
         "variants": variants,

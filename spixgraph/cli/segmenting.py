@@ -28,13 +28,13 @@ def segment(
 
     check_cut(threshold, regions)
     segmenter = Segmenter.from_pretrained(model, backbone_folder=backbone_folder, device=device)
-    outputs = plan_outputs(images, output, overwrite, segmenter.recipe.volume)
+    outputs = plan_outputs(images, output, overwrite, segmenter.file_suffix)
     failed = write_outputs(outputs, lambda image: segmenter(image, threshold, regions), segmenter.recipe.volume)
     _report(len(outputs), failed, output)
 
 
 def predict(
-    model: Annotated[str, Argument(help="A folder that `train foreground`, `nodes` or `graphs` wrote.")],
+    model: Annotated[str, Argument(help="A folder that `train` wrote for any task but merge.")],
     images: Images,
     output: Output,
     backbone_folder: BackboneFolder = None,
@@ -50,7 +50,7 @@ def predict(
     if isinstance(predictor, GraphPredictor):
         _report(*write_classes(predictor, images, output, overwrite), output)
     else:
-        outputs = plan_outputs(images, output, overwrite, predictor.recipe.volume)
+        outputs = plan_outputs(images, output, overwrite, predictor.file_suffix)
         _report(len(outputs), write_outputs(outputs, predictor, predictor.recipe.volume), output)
 
 

@@ -148,6 +148,21 @@ def feature_scale(image: np.ndarray) -> float:
     return 1 / (256**image.itemsize - 1) if image.dtype.kind == "u" else 1.0
 
 
+def unit_floats(image: np.ndarray) -> np.ndarray:
+    """A new float32 image on the scale of features."""
+    return np.multiply(image, feature_scale(image), dtype=np.float32, order="C")
+
+
+def as_depth(depth: Any, shape: Sequence[int]) -> np.ndarray:
+    """Float32 `[H, W]`, with 0 where the depth is unknown: not finite, not above 0, or 16 bits' 65535."""
+    array = as_bands(depth)
+    if array.shape[-1] != 1:
+        raise ValueError(f"the depth map has {array.shape[-1]} bands. Pass one, as a 16-bit PNG or a float TIFF.")
+    check_same_size(array.shape[:-1], "depth map", shape, "image")
+    limit = 65535 if array.dtype.kind == "u" and array.itemsize == 2 else np.inf
+    return np.where((array > 0) & (array < limit), array, 0).astype(np.float32)[..., 0]
+
+
 def to_uint8(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     """The picture in a clean image on 0..255, whatever range it was stored in."""
     if image.dtype == np.uint8:

@@ -1,6 +1,7 @@
 """The one size at which learned features look at a photograph."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image
@@ -16,6 +17,12 @@ def to_working_size(photograph: np.ndarray, multiple: int = 1, zoom: float = 1) 
     longest = pixels // multiple**2  # Caps the long side where the short one is rounded up.
     size = [multiple * min(max(round(side * scale / multiple), 1), longest) for side in (height, width)]
     return resized(photograph, *size)
+
+
+def resized_labels(labels: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Each new pixel takes the value under its centre."""
+    rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size, labels.shape, strict=True))
+    return labels[rows][:, columns]
 
 
 def resized(photograph: np.ndarray, height: int, width: int) -> np.ndarray:

@@ -88,12 +88,12 @@ def build(
     return build_source(source, Path(output), encoder, workers, ray, overwrite, progress)
 
 
-def open_source(images: Any, masks: PathLike | None = None, volume: bool = False) -> Source:
+def open_source(images: Any, masks: PathLike | None = None, volume: bool = False, depth: bool = False) -> Source:
     if isinstance(images, str | os.PathLike):
-        return FolderSource(images, masks)
+        return FolderSource(images, masks, depth)
     if masks is not None:
         raise ValueError("masks= goes with a folder. A dataset's items give their own: (image, label map).")
-    return IndexedSource(images, volume)
+    return IndexedSource(images, volume, depth)
 
 
 def build_source(

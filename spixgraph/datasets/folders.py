@@ -14,6 +14,7 @@ _SPLITS = {
     **dict.fromkeys(("test", "testing"), "test"),
 }
 _TRUTH_FOLDERS = ("masks", "labels", "annotations", "groundtruth")
+_DEPTH_FOLDERS = ("depth", "depths")
 BSDS_PLACES = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
 
 
@@ -23,15 +24,17 @@ class FolderSource:
     Args:
         images: A folder of images, or one that holds `images` beside `masks`, directly or in each split.
         masks: A folder of label maps, with the images' relative names and any suffix.
+        depth: They are depth maps, and are looked for in `depth`.
     """
 
     class_names = None
 
-    def __init__(self, images: PathLike, masks: PathLike | None = None) -> None:
+    def __init__(self, images: PathLike, masks: PathLike | None = None, depth: bool = False) -> None:
         root = Path(images).absolute()
         self._given = {"images": images, "masks": masks}
         self._truths: dict[str, list[str]] = {}
-        self._pairs = _find_pairs(root) if masks is None else {"": (root, Path(masks).absolute())}
+        self._depth, beside = depth, _DEPTH_FOLDERS if depth else _TRUTH_FOLDERS
+        self._pairs = _find_pairs(root, beside) if masks is None else {"": (root, Path(masks).absolute())}
         self.has_truths = any(truths for _, truths in self._pairs.values())
         names: list[str] = []
         for prefix, (image_folder, truth_folder) in self._pairs.items():
@@ -73,7 +76,7 @@ class FolderSource:
             found = " and ".join(truths) or f"none in {truth_folder or image_folder}"
             return BadSample(name, split, f"it needs one label map of the same name; found {found}.")
         image = f"{image_folder}/{name.removeprefix(prefix)}"
-        return FileSample(name, split, graph_class, image, truths[0] if truths else None)
+        return FileSample(name, split, graph_class, image, truths[0] if truths else None, self._depth)
 
 
 def _stem(name: str) -> str:
@@ -84,9 +87,9 @@ def _subfolders(folder: Path) -> dict[str, Path]:
     return {each.name.lower(): each for each in sorted(folder.iterdir()) if each.is_dir()} if folder.is_dir() else {}
 
 
-def _pair_in(folder: Path) -> tuple[Path, Path] | None:
+def _pair_in(folder: Path, names: tuple[str, ...]) -> tuple[Path, Path] | None:
     found = _subfolders(folder)
-    truths = [found[name] for name in _TRUTH_FOLDERS if name in found]
+    truths = [found[name] for name in names if name in found]
     if "images" not in found or not truths:
         return None
     if len(truths) > 1:
@@ -94,13 +97,13 @@ def _pair_in(folder: Path) -> tuple[Path, Path] | None:
     return found["images"], truths[0]
 
 
-def _find_pairs(root: Path) -> dict[str, tuple[Path, Path | None]]:
+def _find_pairs(root: Path, names: tuple[str, ...]) -> dict[str, tuple[Path, Path | None]]:
     """Folders of images with their folders of label maps, by the prefix that their samples' names get."""
     for place in BSDS_PLACES:
-        if pair := _pair_in(root / place):
+        if pair := _pair_in(root / place, names):
             return {"": pair}
     splits = {f"{folder.name}/": folder for name, folder in _subfolders(root).items() if name in _SPLITS}
-    pairs = {prefix: _pair_in(folder) for prefix, folder in splits.items()}
+    pairs = {prefix: _pair_in(folder, names) for prefix, folder in splits.items()}
     if not any(pairs.values()):
         return {"": (root, None)}
     # A split without label maps is still listed, so that its images are reported and not dropped.

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from spixgraph.core.arrays import as_truths, to_numpy
+from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
 from spixgraph.io.bsds import read_annotators
 from spixgraph.io.images import load_image, load_labels, read_image, read_labels
@@ -60,6 +60,7 @@ class FileSample:
     graph_class: str | None
     image: str
     truth: str | None
+    depth: bool = False
 
     def stamp(self) -> str:
         # The change time shows edits that keep the size and the modification time, as `cp -p` does.
@@ -70,6 +71,8 @@ class FileSample:
         image = read_image(self.image, volume=volume)
         if self.truth is None:
             return image, []
+        if self.depth:
+            return image, [as_depth(read_image(self.truth), image.shape[:-1])]
         is_bsds = self.truth.lower().endswith(".mat")
         truths = read_annotators(self.truth) if is_bsds else [read_labels(self.truth, volume=volume)]
         return image, as_truths(truths, image.shape[:-1], "image")
@@ -114,9 +117,9 @@ class IndexedSource:
 
     has_truths = None
 
-    def __init__(self, datasets: Any, volume: bool = False) -> None:
+    def __init__(self, datasets: Any, volume: bool = False, depth: bool = False) -> None:
         self.splits = dict(sorted(datasets.items())) if isinstance(datasets, dict) else {None: datasets}
-        self.volume = volume
+        self.volume, self.depth = volume, depth
         for dataset in self.splits.values():
             if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
                 raise ValueError(f"the source is a {type(dataset).__name__}. Pass a folder or an indexable dataset.")
@@ -147,6 +150,8 @@ class IndexedSource:
         image = np.array(load_image(source, self.volume))  # A copy: a dataset may reuse its buffer.
         if target is None or isinstance(target, str):
             return ArraySample(name, split, target, image, [])
+        if self.depth:
+            return ArraySample(name, split, None, image, [as_depth(load_image(target), image.shape[:-1])])
         several = isinstance(target, list | tuple)
         maps = [to_numpy(load_labels(each, self.volume)) for each in (target if several else [target])]
         if not several and maps[0].ndim < 2 and maps[0].size == 1:

@@ -49,6 +49,11 @@ class RegionGraph(Data):
     def from_dict(cls, mapping: dict[str, Any]) -> RegionGraph:
         return cls(**mapping)
 
+    def __inc__(self, key: str, value: Any, *args: Any, **options: Any) -> Any:
+        if key == "parent_index":  # It counts the nodes of another graph, each of which has a child here.
+            return int(value.max()) + 1
+        return super().__inc__(key, value, *args, **options)
+
     @property
     def label_map(self) -> Tensor:
         """Each pixel's node, `[H, W]`, and -1 outside the mask. A batch of equal sizes gives `[B, H, W]`."""

@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, PngImagePlugin
 
 from spixgraph.core.arrays import as_bands, as_labels, as_mask, check_size, clean_image
 from spixgraph.io.files import PathLike, naming, replacing
-from spixgraph.io.tiff import read_tiff, write_tiff
+from spixgraph.io.tiff import read_tiff, read_tiff_note, write_tiff
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 COLOR_LABEL = 1 << 24
@@ -65,13 +65,13 @@ def read_labels(path: PathLike, *, volume: bool = False) -> np.ndarray:
 def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> None:
     """Write a label map so that `read_labels` gives it back.
 
-    A PNG takes values from 0 to 65535, or those of a colour-coded mask, and keeps `note` as its comment.
-    A TIFF takes any.
+    A PNG takes values from 0 to 65535, or those of a colour-coded mask. A TIFF takes any.
+    Both keep `note` as a comment.
     """
     array, suffix = as_labels(labels), Path(path).suffix.lower()
     if suffix in TIFF_SUFFIXES:
         with replacing(path) as partial:
-            write_tiff(partial, array)
+            write_tiff(partial, array, note)
         return
     if suffix != ".png" or array.ndim != 2 or (stored := _as_png(array)) is None:
         raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
@@ -80,6 +80,15 @@ def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> Non
         text.add_text("Comment", note)
     with replacing(path) as partial:
         Image.fromarray(stored).save(partial, "PNG", compress_level=1, pnginfo=text)
+
+
+def write_depth(path: PathLike, depth: np.ndarray, *, note: str | None = None) -> None:
+    """Write a depth map as a float TIFF, or rounded as a PNG."""
+    if not _is_tiff(path, volume=False):
+        write_labels(path, depth.round(), note=note)
+        return
+    with replacing(path) as partial:
+        write_tiff(partial, depth, note)
 
 
 def _as_png(labels: np.ndarray) -> np.ndarray | None:
@@ -95,6 +104,8 @@ def _as_png(labels: np.ndarray) -> np.ndarray | None:
 def read_note(path: PathLike) -> str | None:
     """The note that `write_labels` left in a file, if it did."""
     try:
+        if _is_tiff(path, volume=False):
+            return read_tiff_note(path)
         with _open(path) as file:
             return file.info.get("Comment")
     except (OSError, ValueError):

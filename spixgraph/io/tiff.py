@@ -35,10 +35,17 @@ def read_tiff(path: PathLike, volume: bool, as_shown: bool) -> np.ndarray:
     return np.ascontiguousarray(np.flip(array, flipped))
 
 
-def write_tiff(path: PathLike, labels: np.ndarray) -> None:
+def write_tiff(path: PathLike, values: np.ndarray, note: str | None) -> None:
     import tifffile
 
-    tifffile.imwrite(path, labels, photometric="minisblack", compression="zlib")
+    tifffile.imwrite(path, values, photometric="minisblack", compression="zlib", metadata={"note": note})
+
+
+def read_tiff_note(path: PathLike) -> str | None:
+    import tifffile
+
+    with tifffile.TiffFile(path) as file:
+        return (file.shaped_metadata or [{}])[0].get("note")
 
 
 def _channel_axes(series: Any, volume: bool) -> list[int]:

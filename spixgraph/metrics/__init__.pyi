@@ -6,6 +6,7 @@ from .classes import class_iou as class_iou
 from .classes import confusion as confusion
 from .classes import evaluate_foreground as evaluate_foreground
 from .classes import mean_iou as mean_iou
+from .depth import evaluate_depth as evaluate_depth
 from .regions import covering as covering
 from .regions import rand_index as rand_index
 from .regions import split_variation_of_information as split_variation_of_information

@@ -1,3 +1,5 @@
 from .class_net import ClassNet as ClassNet
+from .clustered_resnet import ClusteredResNet as ClusteredResNet
+from .fcn import FCN as FCN
 from .foreground_net import ForegroundNet as ForegroundNet
 from .merge_net import MergeNet as MergeNet

@@ -1,5 +1,13 @@
+from .candidates import pixels_to_seeds as pixels_to_seeds
+from .candidates import seed_products as seed_products
+from .candidates import seeds_to_pixels as seeds_to_pixels
+from .clustering import Clustering as Clustering
+from .clustering import assign as assign
+from .clustering import decode as decode
 from .edge_classifier import EdgeClassifier as EdgeClassifier
 from .neighborhoods import Neighborhoods as Neighborhoods
+from .ordinal import ordinal_depth as ordinal_depth
+from .ordinal import ordinal_loss as ordinal_loss
 from .superpixel_conv import DilatedSuperpixelConv as DilatedSuperpixelConv
 from .superpixel_conv import OffsetConv as OffsetConv
 from .superpixel_conv import SuperpixelConv as SuperpixelConv

@@ -11,8 +11,8 @@ import numpy as np
 from tqdm import tqdm
 
 from spixgraph.io.files import PathLike, list_images
-from spixgraph.io.images import read_image, read_note, write_labels
-from spixgraph.viz.pictures import draw_segments, save_picture
+from spixgraph.io.images import read_image, read_note, write_depth, write_labels
+from spixgraph.viz.pictures import draw_depth, draw_segments, save_picture
 
 
 class Output(NamedTuple):
@@ -22,7 +22,7 @@ class Output(NamedTuple):
 
 
 def plan_outputs(
-    inputs: Sequence[PathLike], folder: PathLike, overwrite: bool = False, volume: bool = False
+    inputs: Sequence[PathLike], folder: PathLike, overwrite: bool = False, suffix: str = ".png"
 ) -> list[Output]:
     """Where the results of these files and folders go. Refuses before any work if a file would be lost.
 
@@ -33,9 +33,7 @@ def plan_outputs(
     outputs, taken = [], {_as_compared(source.resolve()): f"the input {source}" for source in named}
     for source, name in named.items():
         stem = name if stems[_as_compared(name.with_suffix(""))] > 1 else name.with_suffix("")
-        output = Output(
-            source, Path(folder, f"{stem}.{'tif' if volume else 'png'}"), Path(folder, f"{stem}.overlay.jpg")
-        )
+        output = Output(source, Path(folder, f"{stem}{suffix}"), Path(folder, f"{stem}.overlay.jpg"))
         for path in output[1:]:
             if (other := taken.setdefault(_as_compared(path.resolve()), f"that of {source}")) != f"that of {source}":
                 raise ValueError(f"the result of {source} would replace {other}. Choose another folder for it.")
@@ -62,6 +60,10 @@ def write_outputs(
             labels = label(image)
         except ValueError as error:
             failed[output.source] = str(error)
+            continue
+        if labels.dtype.kind == "f":
+            write_depth(output.labels, labels, note=_note(output.source))
+            save_picture(output.overlay, draw_depth(labels))
             continue
         write_labels(output.labels, labels, note=_note(output.source))
         shown = len(labels) // 2 if volume else ...

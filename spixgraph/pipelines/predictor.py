@@ -1,4 +1,4 @@
-"""Image to classes or masks."""
+"""Image to classes, masks or depth."""
 
 from typing import Any, ClassVar
 
@@ -8,18 +8,23 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch_geometric.data import Batch
 
-from spixgraph.core.arrays import feature_scale, size_text, to_numpy
+from spixgraph.bridge.levels import levels_to_graphs
+from spixgraph.core.arrays import size_text, to_numpy, unit_floats
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.io.images import load_masked
 from spixgraph.models.class_net import ClassNet
+from spixgraph.models.fcn import upsample
 from spixgraph.models.foreground_net import ForegroundNet
+from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.nn.ordinal import ordinal_depth
+from spixgraph.pipelines.graph_fcn import make_fcn
 from spixgraph.pipelines.trained import TrainedModel
 
 
 class Predictor(TrainedModel):
-    """Runs a model that `train foreground`, `train nodes` or `train graphs` wrote.
+    """Runs a model that `train` wrote for any task but merge.
 
     Example:
         >>> mask = Predictor.from_pretrained("runs/streets")(image)
@@ -43,7 +48,7 @@ class Predictor(TrainedModel):
         return self.config["classes"]
 
     def __call__(self, image: Any) -> Any:
-        """A map `[H, W]` with the labels of the training masks, or for `graphs` the image's class."""
+        """A map `[H, W]` with the labels of the training masks; for `graphs` the image's class; or depth."""
         raise NotImplementedError
 
     def probabilities(self, image: Any) -> np.ndarray:
@@ -110,16 +115,72 @@ class ForegroundPredictor(Predictor, task="foreground"):
         return to_numpy(functional.interpolate(logits[None].sigmoid(), array.shape[:2], mode="bilinear")[0, 0])
 
 
+class _DensePredictor(Predictor):
+    network: Any
+
+    @classmethod
+    def _make_network(cls, config: dict[str, Any]) -> nn.Module:
+        network: Any = make_fcn(**config["network"], download=False)
+        return network.to(memory_format=torch.channels_last)
+
+    def clusters(self, image: Any) -> list[RegionGraph]:
+        """The graph of each level of clustering, the finest first, with mean colours and `parent_index`."""
+        pixels, prediction = self._run(image)
+        return [batch[0] for batch in levels_to_graphs(prediction.assignments, pixels)]
+
+    @torch.no_grad()
+    def _run(self, image: Any) -> tuple[Tensor, Any]:
+        array = unit_floats(self.recipe.with_bands(load_masked(image)[0]))
+        pixels = torch.from_numpy(array).to(self.device)[None].movedim(-1, 1)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
+            return pixels, self.network(pixels, details=True)
+
+
+class SemanticPredictor(_DensePredictor, task="semantic"):
+    def __call__(self, image: Any) -> np.ndarray:
+        return np.take(self.classes, self.class_map(image))
+
+    def class_map(self, image: Any) -> np.ndarray:
+        """Each pixel's place in `classes`."""
+        return to_numpy(self._logits(image).max(-1).indices)
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        return to_numpy(self._logits(image).softmax(-1))
+
+    def _logits(self, image: Any) -> Tensor:
+        pixels, prediction = self._run(image)
+        return upsample(prediction.logits, self.network.stride, pixels.shape[2:])[0].movedim(0, -1)
+
+
+class DepthPredictor(_DensePredictor, task="depth"):
+    @property
+    def classes(self) -> list[Any]:
+        return []
+
+    @property
+    def file_suffix(self) -> str:
+        return ".png" if self.config["whole_numbers"] else ".tif"
+
+    def __call__(self, image: Any) -> np.ndarray:
+        """Float32 `[H, W]`, in the unit of the training maps."""
+        pixels, prediction = self._run(image)
+        depth = ordinal_depth(prediction.logits, *self.config["range"])
+        return to_numpy(upsample(depth[None], self.network.stride, pixels.shape[2:])[0, 0])
+
+    def probabilities(self, image: Any) -> np.ndarray:
+        raise ValueError("a depth model has no classes. Call it on the image.")
+
+
 def foreground_inputs(images: list[np.ndarray], recipe: Recipe, size: int, device: torch.device) -> list[Tensor]:
     """`ForegroundNet`'s arguments for clean images of any size."""
     squares = [_square(recipe.with_bands(image), size) for image in images]
     graphs = Batch.from_data_list([recipe(square) for square in squares])
-    pixels = np.stack([square * np.float32(feature_scale(square)) for square in squares], dtype=np.float32)
+    pixels = np.stack([unit_floats(square) for square in squares])
     tensors = torch.from_numpy(pixels).permute(0, 3, 1, 2), graphs.label_map, graphs.edge_index, graphs.pos, graphs.slot
     return [each.to(device) for each in tensors]
 
 
 def _square(image: np.ndarray, size: int) -> np.ndarray:
-    values = image.copy() if image.dtype == np.uint8 else (image * feature_scale(image)).astype(np.float32)
+    values = image.copy() if image.dtype == np.uint8 else unit_floats(image)
     batch = torch.from_numpy(values)[None].permute(0, 3, 1, 2)
     return functional.interpolate(batch, (size, size), mode="bilinear", antialias=True)[0].permute(1, 2, 0).numpy()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from spixgraph.graph.region_graph import RegionGraph
+from spixgraph.io.images import load_labels
 from spixgraph.merge.agglomeration import agglomerate
 from spixgraph.merge.hierarchy import Hierarchy, check_cut
 from spixgraph.models.merge_net import MergeNet, linear_embedding
@@ -51,9 +52,16 @@ class Segmenter(TrainedModel):
         check_cut(threshold, n_regions)
         return self.hierarchy(image, mask=mask).cut(threshold, n_regions)
 
-    def hierarchy(self, image: Any, *, mask: Any = None) -> Hierarchy:
-        """Every level of the segmentation, to cut as often as needed."""
-        return self.agglomerate(self.recipe(image, mask))
+    def hierarchy(self, image: Any, *, mask: Any = None, superpixels: Any = None) -> Hierarchy:
+        """Every level of the segmentation, to cut as often as needed.
+
+        Args:
+            superpixels: A label map to start from in place of the model's own, such as an FCN's clusters.
+        """
+        if superpixels is None:
+            return self.agglomerate(self.recipe(image, mask))
+        labels = load_labels(superpixels, self.recipe.volume)
+        return self.agglomerate(replace(self.recipe, method=lambda _: labels, method_options={})(image, mask))
 
     def agglomerate(self, graph: RegionGraph) -> Hierarchy:
         """The hierarchy of a graph that has this model's columns."""

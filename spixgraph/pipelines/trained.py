@@ -68,6 +68,11 @@ class TrainedModel:
     def device(self) -> torch.device:
         return next(self.network.parameters()).device
 
+    @property
+    def file_suffix(self) -> str:
+        """The kind of file that holds its results without loss."""
+        return ".tif" if self.config["recipe"]["volume"] else ".png"
+
     @cached_property
     def recipe(self) -> Recipe:
         """How this model turns an image into a graph."""

@@ -25,6 +25,15 @@ def connect_by_seed(runs: Runs, picture: np.ndarray, limit: int) -> tuple[Runs, 
     return connected, seeds
 
 
+def split_pieces(runs: Runs) -> tuple[Runs, np.ndarray]:
+    """Each connected piece as a region, in the order of their labels, and those labels. Takes no mask."""
+    piece, count = _find_pieces(runs.label, contacts(runs)[1])
+    label = np.empty(count, np.int64)
+    label[piece] = runs.label
+    order = label.argsort(kind="stable")
+    return runs.relabelled(order.argsort().astype(np.int32)[piece]), label[order]
+
+
 def _connect(
     runs: Runs, picture: np.ndarray, limit: int, one_a_label: bool
 ) -> tuple[Runs, np.ndarray, np.ndarray, np.ndarray]:

@@ -12,12 +12,12 @@ from torch_geometric.data import Batch
 
 from spixgraph.core.arrays import listed, to_numpy
 from spixgraph.core.overlap import Overlap
-from spixgraph.datasets.graph_folder import MOST_CLASSES_WITH_SHARES, GraphFolder
+from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.graph.targets import IGNORED
-from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
 from spixgraph.models.class_net import ClassNet
 from spixgraph.models.layers import CIRCULANT_LAYERS, GRAPH_LAYERS
 from spixgraph.pipelines.predictor import GraphPredictor, NodePredictor, class_inputs
+from spixgraph.training.labels import check_classes, class_scores, classes_of
 from spixgraph.training.task import Task, need_truths, scored_by
 
 _NETWORK = {"layer": "offset", "hidden_channels": 64, "num_layers": 3, "num_bases": 9}
@@ -25,12 +25,10 @@ _NODES_A_BATCH = 8192
 
 
 class _ClassTask(Task):
-    layers = GRAPH_LAYERS
+    choices: ClassVar = {"layer": GRAPH_LAYERS}
 
     def _make_model(self, classes: Sequence[Any], **options: Any) -> None:
         recipe = self.train.settings
-        if len(classes) < 2:
-            raise ValueError(f"the data has only the class {listed(classes)}. It needs at least two.")
         if options["layer"] in CIRCULANT_LAYERS and recipe["grid_shape"] is None:
             raise ValueError(
                 f"the layer {options['layer']} needs one seed grid for all images. Build the dataset with a grid, "
@@ -63,11 +61,7 @@ class NodeTask(_ClassTask):
         super().__init__(*shared)
         _need_node_classes(self.train)
         self.classes = self.train.node_classes if num_classes is None else list(range(num_classes))
-        if len(self.classes) > MOST_CLASSES_WITH_SHARES:
-            raise ValueError(
-                f"the masks have {len(self.classes)} labels, over the limit of {MOST_CLASSES_WITH_SHARES} classes. "
-                "If they name objects and not classes, train merge."
-            )
+        check_classes(self.classes)
         self._make_model(self.classes, **options)
         _class_pixels(self.val, self.classes)
         pixels = _class_pixels(self.train, self.classes)
@@ -77,8 +71,8 @@ class NodeTask(_ClassTask):
     def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
         batch = self._batch(indices)
         targets = []
-        for index, count in zip(indices, batch.ptr.diff().tolist(), strict=True):
-            table, classes = _labelled(self.train, index, self.classes)
+        for index, count, name in zip(indices, batch.ptr.diff().tolist(), batch.name, strict=True):
+            table, classes = _labelled(self.train, index, self.classes, name)
             pixels = np.zeros((count, len(self.classes)), np.float32)
             pixels[table.region, classes] = table.pixels / max(table.pixels.sum(), 1)
             targets.append(pixels)
@@ -91,26 +85,19 @@ class NodeTask(_ClassTask):
 
     @staticmethod
     def evaluate(predictor: NodePredictor, dataset: GraphFolder) -> dict[str, Any]:
-        """From one confusion matrix over all pixels. Two classes also get the foreground scores."""
+        """Exact pixel scores from the stored overlaps, with no pixel map."""
         _need_node_classes(dataset)
         size = len(predictor.classes)
-        counts, by_image = np.zeros((size, size)), []
-        for indices, batch in _batches(dataset):
-            predicted = to_numpy(predictor.logits(batch).argmax(1))
-            for index, start in zip(indices, batch.ptr[:-1].tolist(), strict=True):
-                table, classes = _labelled(dataset, index, predictor.classes)
-                pairs = classes * size + predicted[start + table.region]
-                own = np.bincount(pairs, table.pixels, size * size).reshape(size, size)
-                counts += own
-                by_image += [own] * (size == 2)
-        binary = binary_scores(np.stack(by_image)) if by_image else {}
-        by_class = zip(predictor.classes, class_iou(counts).tolist(), strict=True)
-        return {
-            "mean_iou": mean_iou(counts),
-            "accuracy": float(counts.trace() / counts.sum()),
-            **{name: float(value) for name, value in binary.items()},
-            "iou": {str(label): value for label, value in by_class if not math.isnan(value)},
-        }
+
+        def confusions() -> Iterator[np.ndarray]:
+            for indices, batch in _batches(dataset):
+                predicted = to_numpy(predictor.logits(batch).argmax(1))
+                for index, start, name in zip(indices, batch.ptr.tolist(), batch.name, strict=False):
+                    table, classes = _labelled(dataset, index, predictor.classes, name)
+                    pairs = classes * size + predicted[start + table.region]
+                    yield np.bincount(pairs, table.pixels, size * size).reshape(size, size)
+
+        return class_scores(confusions(), predictor.classes)
 
 
 def _need_node_classes(dataset: GraphFolder) -> None:
@@ -119,21 +106,16 @@ def _need_node_classes(dataset: GraphFolder) -> None:
         raise ValueError("the label maps give no classes: they are all ignored, or several annotators' segments.")
 
 
-def _labelled(dataset: GraphFolder, index: int, classes: list[int]) -> tuple[Overlap, np.ndarray]:
+def _labelled(dataset: GraphFolder, index: int, classes: list[int], name: str) -> tuple[Overlap, np.ndarray]:
     """A graph's table of pixels by node and label, and the class of each entry."""
     (table,) = dataset.overlaps(index)
-    if unknown := set(table.values.tolist()).difference(classes):
-        raise ValueError(
-            f"{dataset[index].name} has label {min(unknown)}, which is outside the classes ({listed(classes)}). "
-            f"If it means unlabelled, pass --ignore {min(unknown)} with the images."
-        )
-    return table, np.searchsorted(classes, table.values)[table.segment]
+    return table, classes_of(table.values, classes, name)[table.segment]
 
 
 def _class_pixels(dataset: GraphFolder, classes: list[int]) -> np.ndarray:
     pixels = np.zeros(len(classes))
-    for index in range(len(dataset)):
-        table, of_entry = _labelled(dataset, index, classes)
+    for index, (name, _, _) in enumerate(dataset.samples()):
+        table, of_entry = _labelled(dataset, index, classes, name)
         pixels += np.bincount(of_entry, table.pixels, len(classes))
     if not pixels.any():
         raise ValueError("every pixel of the training or validation images is ignored.")
@@ -152,6 +134,8 @@ class GraphTask(_ClassTask):
     def __init__(self, *shared: Any, **options: Any) -> None:
         super().__init__(*shared)
         _need_graph_classes(self.train)
+        if len(self.train.graph_classes) < 2:
+            raise ValueError(f"the data has only the class {self.train.graph_classes[0]}. It needs at least two.")
         self.config |= {"class_names": self.train.graph_classes}
         self._make_model(self.train.graph_class_values, whole_graphs=True, **options)
 

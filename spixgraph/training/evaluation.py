@@ -51,13 +51,13 @@ def evaluate(
             return {"split": split, "images": len(chosen), **task.evaluate(trained, built[chosen])}
         (data, masks), ignore = built.sources(), built.settings["ignore"]
 
-    source = open_source(data, masks, trained.recipe.volume)
+    source = open_source(data, masks, trained.recipe.volume, task.reads_depth)
     samples = [(sample.name, sample.split) for sample in source]
     split, chosen = _choose(samples, split, held_out)
     selected = VariedSource(source, {samples[index][0]: (split, 1) for index in chosen})
     ignore = config["recipe"]["ignore"] if ignore is None else ignore
     if task.reads_images:
-        metrics = task.evaluate(trained, LabelledImages(list(selected), trained.recipe, ignore))
+        metrics = task.evaluate(trained, LabelledImages(list(selected), trained.recipe, ignore, task.reads_depth))
     else:
         with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
             build_source(selected, Path(scratch), Encoder(trained.recipe, ignore, half=False), progress=progress)

@@ -1,6 +1,6 @@
 """The foreground task: the thesis's network, learned from pixels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from typing import Any, ClassVar
 
@@ -9,17 +9,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spixgraph.core.arrays import feature_scale, listed
-from spixgraph.core.runs import encode
+from spixgraph.core.resize import resized_labels
+from spixgraph.graph.targets import IGNORED
 from spixgraph.metrics.classes import evaluate_foreground
 from spixgraph.models.foreground_net import GRID_LAYERS, ForegroundNet
 from spixgraph.models.layers import GRAPH_LAYERS
 from spixgraph.pipelines.predictor import ForegroundPredictor, foreground_inputs
 from spixgraph.superpixels.seeds import seed_grid
-from spixgraph.training.pixels import LabelledImages
+from spixgraph.training.labels import check_classes, classes_of
+from spixgraph.training.pixels import LabelledImages, survey_images
 from spixgraph.training.task import Task, scored_by
-
-_UNLABELLED = -1
 
 
 class ForegroundTask(Task):
@@ -30,15 +29,22 @@ class ForegroundTask(Task):
     reads_images = True
     settings: ClassVar = {"epochs": 30, "batch_size": 4, "learning_rate": 1e-3, "weight_decay": 0.0}
     options: ClassVar = {"layer": "dsc", "num_bases": 9, "size": 256}
-    layers = (*GRAPH_LAYERS, *GRID_LAYERS)
+    choices: ClassVar = {"layer": (*GRAPH_LAYERS, *GRID_LAYERS)}
 
     def __init__(self, *shared: Any, size: int, **options: Any) -> None:
         super().__init__(*shared)
-        self.classes, mean, spread = _survey(self.train, self.val)
+        found, mean, spread = survey_images(self.train, self.val)
+        self.classes = sorted(found)
+        if len(found) > 2:
+            raise ValueError(
+                f"{found[self.classes[1]]} has label {self.classes[1]}, which is outside the two classes "
+                f"({min(found)}, {max(found)}). Pass it as --ignore, make the masks binary, or train nodes."
+            )
+        check_classes(self.classes)
         grid = self.train.recipe.grid_shape or seed_grid((size, size), self.train.recipe.n_segments)
         self.graph_recipe = replace(self.train.recipe, grid_shape=grid, bands=len(mean))
         network = {"bands": len(mean), "grid_shape": list(grid), **options}
-        recipe = self.graph_recipe.to_dict() | {"ignore": self.train.ignore}
+        recipe = self.train.record(grid_shape=grid, bands=len(mean))
         self.config |= {"recipe": recipe, "classes": self.classes, "size": size, "network": network}
         self.model = ForegroundNet(**network)
         self.model.standardize.set(torch.from_numpy(mean), torch.from_numpy(spread))
@@ -47,12 +53,12 @@ class ForegroundTask(Task):
         size, images, targets = self.config["size"], [], []
         for index in indices:
             image, mask = self.train.varied(index, int(torch.randint(2, 2**31, ())))
-            rows, columns = ((2 * np.arange(size) + 1) * side // (2 * size) for side in mask.shape)
             images.append(image)
-            targets.append(_binary(mask[rows][:, columns], self.classes, self.train, index))
+            name = self.train.samples[index].name
+            targets.append(classes_of(resized_labels(mask, (size, size)), self.classes, name, self.train.ignore))
         logits = model(*foreground_inputs(images, self.graph_recipe, size, self.device))
         target = torch.from_numpy(np.stack(targets)).to(self.device).float()
-        weight = (target != _UNLABELLED).float()
+        weight = (target != IGNORED).float()
         total = functional.binary_cross_entropy_with_logits(logits, target, weight, reduction="sum")
         return total / weight.sum().clamp(min=1)
 
@@ -67,41 +73,9 @@ class ForegroundTask(Task):
         def pairs() -> Iterator[tuple[np.ndarray, np.ndarray]]:
             for index in range(len(images)):
                 image, mask = images[index]
-                yield predictor.foreground(image), _binary(mask, predictor.classes, images, index)
+                yield (
+                    predictor.foreground(image),
+                    classes_of(mask, predictor.classes, images.samples[index].name, images.ignore),
+                )
 
-        return asdict(evaluate_foreground(pairs(), ignore=_UNLABELLED))
-
-
-def _binary(mask: np.ndarray, classes: Sequence[int], images: LabelledImages, index: int) -> np.ndarray:
-    unlabelled = mask == images.ignore
-    if len(others := mask[(mask != classes[0]) & (mask != classes[1]) & ~unlabelled]):
-        raise _too_many(images.samples[index].name, others[0], classes)
-    return np.where(unlabelled, np.int8(_UNLABELLED), mask == classes[1])
-
-
-def _too_many(name: str, label: int, classes: Sequence[int]) -> ValueError:
-    return ValueError(
-        f"{name} has label {label}, which is outside the two classes ({listed(classes)}). "
-        "Pass it as --ignore, make the masks binary, or train nodes."
-    )
-
-
-def _survey(train: LabelledImages, val: LabelledImages) -> tuple[list[int], np.ndarray, np.ndarray]:
-    """Read every file before training: the two labels, and each band's mean and spread on `train`."""
-    labels, means, variances = set[int](), [], []
-    for images in (train, val):
-        for index in range(len(images)):
-            image, mask = images[index]
-            labels |= set(np.unique(encode(mask).label).tolist()) - {images.ignore}
-            if len(labels) > 2:
-                raise _too_many(images.samples[index].name, sorted(labels)[-2], (min(labels), max(labels)))
-            if images is train:
-                pixels = image.reshape(-1, image.shape[-1])[:: 1 + mask.size // 1000] * feature_scale(image)
-                means.append(pixels.mean(0))
-                variances.append(pixels.var(0))
-    if len(labels) < 2:
-        raise ValueError(f"the masks hold only the label {listed(sorted(labels))}. They need two.")
-    if (bands := {len(each) for each in means}) != {1, 3} and len(bands) > 1:
-        raise ValueError(f"the images have {listed(sorted(bands))} bands. They must all have as many.")
-    mean, variance = (np.stack([np.resize(each, max(bands)) for each in rows]) for rows in (means, variances))
-    return sorted(labels), mean.mean(0), np.sqrt(variance.mean(0) + mean.var(0))
+        return asdict(evaluate_foreground(pairs(), ignore=IGNORED))

@@ -18,6 +18,7 @@ from spixgraph.training.task import Task
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
+_SCHEDULES = {"cosine": lambda done: (1 + math.cos(math.pi * done)) / 2, "poly": lambda done: (1 - done) ** 0.9}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class Settings:
     Attributes:
         epochs: Passes over the training data.
         batch_size: Examples a step, in each process.
-        learning_rate: AdamW's peak rate; it warms up and then follows a cosine to zero.
+        learning_rate: The peak rate, after a short warm-up.
+        optimizer: "adamw", with gradients clipped to length 1, or "sgd" with momentum 0.9.
+        schedule: How the rate falls to zero: "cosine", or "poly" as (1 - progress) ** 0.9.
         patience: Stop after this many epochs without a better validation score.
         mixed_precision: Compute in bfloat16 on hardware that has it.
     """
@@ -36,6 +39,8 @@ class Settings:
     batch_size: int
     learning_rate: float
     weight_decay: float = 0.05
+    optimizer: str = "adamw"
+    schedule: str = "cosine"
     seed: int = 0
     patience: int | None = None
     mixed_precision: bool = True
@@ -43,6 +48,11 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", *["patience"] * (self.patience is not None)):
             as_count(getattr(self, name), name)
+        for name, choices in (("optimizer", ("adamw", "sgd")), ("schedule", tuple(_SCHEDULES))):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
+        if not isinstance(self.weight_decay, int | float) or not self.weight_decay >= 0:
+            raise ValueError(f"weight_decay is {self.weight_decay!r}. Pass a number from 0.")
         if not 0 < self.learning_rate < math.inf:
             raise ValueError(f"learning_rate is {self.learning_rate}. Pass a positive number, such as 0.001.")
 
@@ -61,7 +71,8 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
         {"params": [each for each in model.parameters() if each.ndim > 1], "weight_decay": settings.weight_decay},
         {"params": [each for each in model.parameters() if each.ndim <= 1], "weight_decay": 0.0},
     ]
-    optimizer = torch.optim.AdamW(groups, settings.learning_rate, fused=True)
+    is_sgd = settings.optimizer == "sgd"
+    optimizer = torch.optim.SGD(groups, momentum=0.9) if is_sgd else torch.optim.AdamW(groups, fused=True)
     state = run.load_checkpoint(model, optimizer) or {"step": 0, "loss": 0.0, "history": []}
     history: History = state["history"]
     shared = nn.parallel.DistributedDataParallel(model) if processes.count > 1 else model
@@ -95,7 +106,7 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
                 indices = ours[batch * settings.batch_size : (batch + 1) * settings.batch_size].tolist()
                 with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                     loss = task.loss(shared, indices)
-                _descend(loss, optimizer, settings.learning_rate * _schedule(state["step"], total))
+                _descend(loss, optimizer, _rate(settings, state["step"], total))
                 state["step"], state["loss"] = state["step"] + 1, state["loss"] + loss.item()
                 bar.update()
                 if batch == steps - 1:
@@ -112,14 +123,17 @@ def _descend(loss: Tensor, optimizer: torch.optim.Optimizer, rate: float) -> Non
         raise ValueError("the loss is no longer finite. Train again with a lower learning rate.")
     optimizer.zero_grad()
     loss.backward()
-    nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], 1.0)
+    if isinstance(optimizer, torch.optim.AdamW):
+        nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], 1.0)
     for group in optimizer.param_groups:
         group["lr"] = rate
     optimizer.step()
 
 
-def _schedule(step: int, total: int) -> float:
-    return min(1, (step + 1) / (_WARM_UP * total)) * (1 + math.cos(math.pi * step / total)) / 2
+def _rate(settings: Settings, step: int, total: int) -> float:
+    return (
+        settings.learning_rate * min(1, (step + 1) / (_WARM_UP * total)) * _SCHEDULES[settings.schedule](step / total)
+    )
 
 
 def _out_of_patience(history: History, patience: int | None) -> bool:

@@ -17,8 +17,8 @@ from spixgraph.models.merge_net import MergeNet, together
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.training.task import Task, need_truths
 
-_ANCHORS, _NEARNESS = 64, 4
-_MERGING = {"embedding_weight": 0.25, "size_power": 0.2}
+_ANCHORS, _NEARNESS, _PAIR_WEIGHT = 64, 4, 0.3
+_MERGING = {"embedding_weight": 0.25, "size_power": 0.15}
 
 
 class MergeTask(Task):
@@ -26,8 +26,8 @@ class MergeTask(Task):
 
     pipeline = Segmenter
     recipe = "dino"
-    settings: ClassVar = {"epochs": 4, "batch_size": 1, "learning_rate": 2e-3}
-    options: ClassVar = {"hidden_channels": 64, "num_layers": 3, "embedding_channels": 32, "members": 4, "dropout": 0.2}
+    settings: ClassVar = {"epochs": 4, "batch_size": 1, "learning_rate": 2e-3, "weight_decay": 0.3}
+    options: ClassVar = {"hidden_channels": 64, "num_layers": 3, "embedding_channels": 32, "members": 4, "dropout": 0.3}
 
     def __init__(self, *shared: Any, **options: Any) -> None:
         super().__init__(*shared)
@@ -49,7 +49,7 @@ class MergeTask(Task):
             )
             sizes = batch.ptr.diff().tolist()
             pairs = sum(map(self._pair_loss, indices, places.split(sizes, 1), batch.pos.split(sizes)))
-        return (edges @ weight).mean() / weight.sum().clamp(min=1) + pairs / len(indices)
+        return (edges @ weight).mean() / weight.sum().clamp(min=1) + _PAIR_WEIGHT * pairs / len(indices)
 
     def _pair_loss(self, index: int, places: Tensor, pos: Tensor) -> Tensor:
         """The cross-entropy between a few random nodes and all nodes. Near pairs, which merge first, count more."""

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+import time
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from spixgraph.models.folder import CONFIG, WEIGHTS, read_tensors, write_tensors
 History = list[dict[str, float]]
 
 _RUN, _LOG, _PLOT, _CHECKPOINT = "run.json", "metrics.csv", "metrics.png", "checkpoint.safetensors"
+_PLOT_SECONDS = 15  # Drawing takes longer than an epoch of a small dataset.
 
 
 class Run:
@@ -22,7 +24,7 @@ class Run:
 
     def __init__(self, folder: Path, request: dict[str, Any]) -> None:
         self.folder, self.request = folder, json.loads(json.dumps(request))
-        self.graphs = folder / ".graphs"
+        self.graphs, self._plotted = folder / ".graphs", time.monotonic()
         record = read_json(folder / _RUN) if (folder / _RUN).exists() else {}
         before = record.get("request", {})
         if before != self.request and any(
@@ -39,18 +41,24 @@ class Run:
         write_json(self.folder / _RUN, {"request": self.request})
 
     def finish(self, history: History) -> None:
+        self._plot(history)
         write_json(self.folder / _RUN, {"request": self.request, "history": history})
         (self.folder / _CHECKPOINT).unlink(missing_ok=True)
         shutil.rmtree(self.graphs, ignore_errors=True)
 
     def log(self, history: History) -> None:
-        from spixgraph.viz.plots import plot_history
-
         with replacing(self.folder / _LOG) as partial, partial.open("w", newline="") as file:
             writer = csv.DictWriter(file, list(history[0]))
             writer.writeheader()
             writer.writerows(history)
+        if time.monotonic() - self._plotted > _PLOT_SECONDS:
+            self._plot(history)
+
+    def _plot(self, history: History) -> None:
+        from spixgraph.viz.plots import plot_history
+
         plot_history(history, self.folder / _PLOT)
+        self._plotted = time.monotonic()
 
     def save_checkpoint(self, model: nn.Module, optimizer: torch.optim.Optimizer, progress: dict[str, Any]) -> None:
         tensors = {f"model.{key}": value for key, value in model.state_dict().items()}

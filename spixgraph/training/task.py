@@ -19,18 +19,20 @@ class Task:
         recipe: The name of the default recipe for images.
         variants: The default number of versions of each training image, or None to go by the data's size.
         reads_images: It learns from pixels, and not from stored graphs.
+        reads_depth: Its targets are depth maps.
         settings: Its defaults for `Settings`.
         options: Its own options, with their defaults.
-        layers: What its `layer` option can be.
+        choices: What some of them can be.
     """
 
     pipeline: ClassVar[Any]
     recipe: ClassVar[str]
     variants: ClassVar[int | None] = None
     reads_images: ClassVar[bool] = False
+    reads_depth: ClassVar[bool] = False
     settings: ClassVar[dict[str, Any]]
     options: ClassVar[dict[str, Any]]
-    layers: ClassVar[tuple[str, ...]] = ()
+    choices: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     model: nn.Module
 
@@ -43,9 +45,12 @@ class Task:
         for name, value in given.items():
             if name not in cls.options:
                 raise ValueError(f"the task has no option {name!r}. It takes: {', '.join(cls.options)}.")
-            if name == "layer":
-                if value not in cls.layers:
-                    raise ValueError(f"layer is {value!r}. Choose from {', '.join(cls.layers)}.")
+            if name in cls.choices:
+                if value not in cls.choices[name]:
+                    raise ValueError(f"{name} is {value!r}. Choose from {', '.join(cls.choices[name])}.")
+            elif isinstance(cls.options[name], str | bool):
+                if type(value) is not type(cls.options[name]):
+                    raise ValueError(f"{name} is {value!r}. Pass a value like {cls.options[name]!r}.")
             elif isinstance(cls.options[name], float):
                 if not isinstance(value, int | float) or not 0 <= value < 1:
                     raise ValueError(f"{name} is {value!r}. Pass a number from 0 to below 1.")
@@ -74,6 +79,9 @@ def scored_by(name: str, metrics: Mapping[str, Any]) -> dict[str, float]:
     return {"score": metrics[name]} | {key: value for key, value in metrics.items() if isinstance(value, float)}
 
 
-def need_truths(has_truths: bool | None) -> None:
+def need_truths(has_truths: bool | None, depth: bool = False) -> None:
     if has_truths is False:
-        raise ValueError("the data has no label maps. Keep them in a folder `masks` beside `images`, or pass --masks.")
+        kind, folder = ("depth", "depth") if depth else ("label", "masks")
+        raise ValueError(
+            f"the data has no {kind} maps. Keep them in a folder `{folder}` beside `images`, or pass --masks."
+        )

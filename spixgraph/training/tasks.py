@@ -15,6 +15,7 @@ from spixgraph.io.files import PathLike, sole_writer
 from spixgraph.models.layers import CIRCULANT_LAYERS
 from spixgraph.training.classify import GraphTask, NodeTask
 from spixgraph.training.data import BuiltData, ImageData
+from spixgraph.training.dense import DepthTask, SemanticTask
 from spixgraph.training.foreground import ForegroundTask
 from spixgraph.training.loop import Settings, fit, seed_torch
 from spixgraph.training.merge import MergeTask
@@ -22,7 +23,14 @@ from spixgraph.training.pixels import PixelData
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
 
-TASKS: dict[str, Any] = {"merge": MergeTask, "foreground": ForegroundTask, "nodes": NodeTask, "graphs": GraphTask}
+TASKS: dict[str, Any] = {
+    "merge": MergeTask,
+    "foreground": ForegroundTask,
+    "nodes": NodeTask,
+    "graphs": GraphTask,
+    "semantic": SemanticTask,
+    "depth": DepthTask,
+}
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
 _LEAST_STEPS, _MOST_EPOCHS = 600, 60
@@ -51,7 +59,7 @@ def train(
     """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
 
     Args:
-        task: "merge", "foreground", "nodes" or "graphs".
+        task: "merge", "foreground", "nodes", "graphs", "semantic" or "depth".
         data: A dataset that `build` wrote, or any source that it takes. Data without a `val` split gets
             a seeded one, which the model records. A `test` split is never used.
         output: The model's folder. It keeps the epoch that scored best on `val`.
@@ -75,12 +83,12 @@ def train(
         if is_store(data):
             if any(each is not None for each in (masks, recipe, ignore, variants)):
                 raise ValueError(f"{data} is already built. Masks, a recipe, ignore and variants apply to images.")
-            plan = PixelData.behind(data, seed) if kind.reads_images else BuiltData(data, seed)
+            plan = PixelData.behind(data, seed, kind.reads_depth) if kind.reads_images else BuiltData(data, seed)
         else:
             recipe = replace(recipe or Recipe.named(kind.recipe), device=str(group.device))
             source = data, masks, recipe, ignore, kind.variants if variants is None else variants, seed
             one_grid = options.get("layer") in CIRCULANT_LAYERS
-            plan = PixelData(*source) if kind.reads_images else ImageData(*source, one_grid)
+            plan = PixelData(*source, kind.reads_depth) if kind.reads_images else ImageData(*source, one_grid)
         if "epochs" not in given:
             enough = math.ceil(_LEAST_STEPS / math.ceil(plan.examples / settings.batch_size))
             settings = replace(settings, epochs=max(settings.epochs, min(enough, _MOST_EPOCHS)))

@@ -1,5 +1,7 @@
 from .pictures import draw_boundaries as draw_boundaries
+from .pictures import draw_depth as draw_depth
 from .pictures import draw_graph as draw_graph
+from .pictures import draw_levels as draw_levels
 from .pictures import draw_segments as draw_segments
 from .pictures import mean_colors as mean_colors
 from .pictures import save_picture as save_picture

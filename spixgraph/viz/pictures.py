@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from spixgraph.core.arrays import as_labels, check_same_size, clean_image, to_numpy, to_uint8
+from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import numbered
 from spixgraph.io.files import PathLike, replacing
 from spixgraph.io.images import load_image
@@ -38,6 +40,20 @@ def draw_segments(image: Any, labels: Any) -> np.ndarray:
     return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
 
 
+def draw_levels(image: Any, levels: Sequence[Any]) -> np.ndarray:
+    """The image with the outlines of each graph or label map, one below the other."""
+    maps = [to_numpy(getattr(each, "label_map", each)) for each in levels]
+    return np.vstack([draw_boundaries(image, each[0] if each.ndim == 3 and len(each) == 1 else each) for each in maps])
+
+
+def draw_depth(depth: Any) -> np.ndarray:
+    """Near as bright and far as dark, over the map's own range."""
+    from matplotlib import colormaps
+
+    values = to_numpy(depth).astype(np.float32)
+    return colormaps["magma_r"]((values - values.min()) / (np.ptp(values) or 1), bytes=True)[..., :3].copy()
+
+
 def draw_graph(
     graph: RegionGraph, image: Any = None, *, node_values: Any = None, edge_values: Any = None, cmap: str = "viridis"
 ) -> np.ndarray:
@@ -60,10 +76,7 @@ def draw_graph(
     nodes, edges = _values(graph, "node", node_values), _values(graph, "edge", edge_values)
     (height, width), zoom = labels.shape, _GRAPH_SIDE / max(labels.shape)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
-    rows, columns = (
-        (2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(size[::-1], labels.shape, strict=True)
-    )
-    labels = labels[np.ix_(rows, columns)]
+    labels = resized_labels(labels, size[::-1])
     picture = np.array(Image.fromarray(picture).resize(size, Image.Resampling.NEAREST if zoom > 3 else None))
 
     full_width = size[0] + 110 * ((nodes is not None) + (edges is not None))

@@ -1,0 +1,124 @@
+"""Assignments to graphs, and node values back to pixels. Only label maps visit the CPU."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Batch
+
+from spixgraph.bridge.assignment import SoftAssignment
+from spixgraph.core.arrays import check_same_size, to_numpy
+from spixgraph.core.runs import numbered
+from spixgraph.graph.columns import Columns
+from spixgraph.graph.pooling import unpool
+from spixgraph.graph.recipe import Recipe
+from spixgraph.graph.region_graph import RegionGraph
+from spixgraph.nn.candidates import Cell
+from spixgraph.nn.pooling import pool_pixels
+from spixgraph.superpixels.connect import split_pieces
+
+
+def assignments_to_graph(
+    assignment: Tensor,
+    features: Tensor,
+    cell_size: Cell | None = None,
+    *,
+    soft: bool = True,
+    connected: bool = True,
+    connectivity: int = 1,
+) -> Any:
+    """A batch of `RegionGraph`s whose nodes are the clusters that win pixels, in the clusters' order.
+
+    `batch.cluster` is each node's cluster. With `cell_size`, it is also its `slot` in `grid_shape`.
+
+    Args:
+        assignment: Probabilities `[B, N, H, W]`; or `[B, 9, H, W]` over the 3x3 cells around each pixel's
+            own, row by row, if `cell_size` is given; or integer labels `[B, H, W]`.
+        features: `[B, C, H, W]`, pooled into `batch.x`. The graphs are on their device.
+        cell_size: The side of a cell in pixels, or its (height, width).
+        soft: Pool by the probabilities, so that gradients reach them too. Otherwise average each node's pixels.
+        connected: Make each piece of a cluster a node. A piece pools the pixels that it wins, and the
+            cluster's largest piece also pools its share of the pixels that other clusters win.
+        connectivity: 1 joins nodes that share a side, 2 also a corner.
+    """
+    assignment, features = torch.as_tensor(assignment), torch.as_tensor(features)
+    is_hard = assignment.ndim == 3 and not assignment.is_floating_point() and cell_size is None
+    weights = None if is_hard else SoftAssignment(assignment.to(features.device), cell_size)
+    clusters = assignment if weights is None else weights.clusters
+    if features.ndim != 4 or len(features) != len(clusters) or not features.numel():
+        raise ValueError(f"features is {list(features.shape)}. Pass [B, C, H, W] with B = {len(clusters)}, not empty.")
+    check_same_size(features.shape[2:], "feature map", clusters.shape[1:], "assignment")
+
+    recipe = Recipe(connectivity=connectivity, node_features=(), edge_features=("length",))
+    graphs = [_graph(labels, recipe, connected) for labels in to_numpy(clusters)]
+    columns = Columns(tuple(f"feature_{each}" for each in range(features.size(1))), ("length",))
+    for graph in graphs:
+        graph.columns = columns
+        if weights is not None and cell_size is not None:
+            graph.slot, graph.grid_shape = graph.cluster, torch.tensor([weights.grid])
+    batch = Batch.from_data_list(graphs).to(features.device)
+    if weights is not None and soft:
+        batch.x = _pool_softly(weights, features, batch)
+    else:
+        batch.x = pool_pixels(features, batch.label_map, batch.num_nodes)
+    return batch
+
+
+def graph_to_pixels(
+    values: Tensor, batch: Any, assignment: Tensor | None = None, cell_size: Cell | None = None
+) -> Tensor:
+    """Node values `[N, C]` as maps `[B, C, H, W]`, or `[N]` as `[B, H, W]`.
+
+    Given the probabilities that made `batch`, each pixel blends the clusters that have nodes, and
+    gradients reach the probabilities too. Without them, each pixel takes the value of its node.
+    """
+    painted: Any = unpool(values, batch)
+    if assignment is None or (assignment.ndim == 3 and not assignment.is_floating_point()):
+        return painted
+    if values.ndim == 1:
+        return graph_to_pixels(values[:, None], batch, assignment, cell_size)[:, 0]
+    weights = SoftAssignment(assignment.to(values.device), cell_size)
+    if not torch.equal(batch.cluster[batch.label_map], weights.clusters):
+        raise ValueError("the graphs were not made from this assignment and cell_size. Pass the same ones again.")
+    nodes, clusters = _largest_pieces(batch, weights.count)
+    with torch.autocast(values.device.type, enabled=False):
+        rows = _with_ones(values.index_select(0, nodes).to(torch.result_type(values, weights.winning)))
+        rest = weights.rest_to_pixels(
+            rows.new_zeros(len(batch) * weights.count, rows.size(1)).index_copy(0, clusters, rows)
+        )
+    return (painted * weights.winning + rest[:, :-1]) / (weights.winning + rest[:, -1:])
+
+
+def _graph(labels: np.ndarray, recipe: Recipe, connected: bool) -> RegionGraph:
+    runs, cluster = numbered(labels)
+    if connected:
+        runs, source = split_pieces(runs)
+        cluster = cluster[source]
+    graph = recipe.graph(recipe.regions_of(runs, None, None))
+    graph.cluster = torch.from_numpy(cluster)
+    return graph
+
+
+def _pool_softly(weights: SoftAssignment, features: Tensor, batch: Any) -> Tensor:
+    nodes, clusters = _largest_pieces(batch, weights.count)
+    with torch.autocast(features.device.type, enabled=False):
+        maps, labels = features.to(torch.result_type(features, weights.winning)), batch.label_map
+
+        def summed(values: Tensor) -> Tensor:
+            own = pool_pixels(values * weights.winning, labels, batch.num_nodes) * batch.area[:, None]
+            return own.index_add(0, nodes, weights.rest_to_clusters(values).index_select(0, clusters))
+
+        return summed(maps) / summed(torch.ones_like(maps[:, :1]))
+
+
+def _largest_pieces(batch: Any, count: int) -> tuple[Tensor, Tensor]:
+    """The largest node of each cluster that has any, and that cluster among those of the whole batch."""
+    by_size = batch.area.argsort(descending=True, stable=True)
+    clusters, order = (batch.batch * count + batch.cluster)[by_size].sort(stable=True)
+    is_first = clusters.diff(prepend=clusters.new_full((1,), -1)) > 0
+    return by_size[order][is_first], clusters[is_first]
+
+
+def _with_ones(rows: Tensor) -> Tensor:
+    return torch.cat([rows, rows.new_ones(len(rows), 1)], 1)
