@@ -1,6 +1,7 @@
 """Frozen timm networks that describe a photograph."""
 
 import threading
+from contextlib import nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,8 @@ import numpy as np
 import timm
 import torch
 from torch import Tensor
+from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from spixgraph.core.resize import resized, to_working_size
 from spixgraph.models.hardware import has_bfloat16
@@ -42,6 +45,25 @@ def pretrained(name: str, folder: str | None = None, **options: Any) -> Any:
         ) from error
 
 
+class _AttentionByHead(TorchFunctionMode):
+    """Without AMX, torch's fused attention is no faster in bfloat16. Plain products are, by over twice."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), options: Any = None) -> Any:
+        options = options or {}
+        is_attention = function is functional.scaled_dot_product_attention and len(args) == 3
+        if not is_attention or options.get("attn_mask") is not None or any(options.values()):
+            return function(*args, **options)
+        queries, keys, values = (each.flatten(0, -3).contiguous() for each in args)
+        # Centred keys give the same softmax from smaller logits, which lose less in rounding.
+        queries, keys = queries * queries.size(-1) ** -0.5, keys - keys.mean(1, keepdim=True)
+        blocks = [
+            functional.linear(rows, key).softmax(-1) @ value
+            for query, key, value in zip(queries, keys, values, strict=True)
+            for rows in query.split(1024)
+        ]
+        return torch.cat(blocks).view(*args[0].shape[:-1], -1)
+
+
 class Backbone:
     """Maps a photograph to coarse feature maps: a transformer's middle and last blocks, or a CNN's last stages."""
 
@@ -51,6 +73,8 @@ class Backbone:
         self.device = torch.device(device)
         with torch.random.fork_rng(devices=[]):  # Building it draws random weights; the caller's seed must hold.
             self.network = pretrained(name, folder, **options).eval().requires_grad_(False).to(self.device)
+        on_cpu = self.device.type == "cpu" and not torch.cpu.get_capabilities().get("amx_bf16")
+        self.by_head = on_cpu and has_bfloat16(self.device)
         self.config = self.network.pretrained_cfg
         self.mean, self.spread = (255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std"))
 
@@ -68,7 +92,8 @@ class Backbone:
             if self.is_transformer:
                 depth = len(self.network.blocks)
                 blocks = [depth // 2 - 1, depth - 1]
-                maps = self.network.forward_intermediates(batch, blocks, norm=True, intermediates_only=True)
+                with _AttentionByHead() if self.by_head else nullcontext():
+                    maps = self.network.forward_intermediates(batch, blocks, norm=True, intermediates_only=True)
             else:
                 maps = self.network(batch)[-3:]
                 if getattr(self.network, "output_fmt", None) == "NHWC":
