@@ -10,10 +10,6 @@ import numpy as np
 
 MAX_PIXELS = 250_000_000
 
-# The ranges that pictures are commonly stored in, narrowest first.
-_USUAL_RANGES = ((0, 1), (-1, 1), (0, 255), (0, 4095), (0, 65535))
-_RANGE_SAMPLE = 20_000
-
 
 def size_text(shape: Sequence[int]) -> str:
     return "x".join(map(str, shape))
@@ -111,6 +107,12 @@ def clean_image(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray
         )
     if image.dtype not in (np.uint8, np.uint16, np.float32, np.float64):
         image = image.astype(np.float32 if image.dtype.itemsize <= 2 else np.float64)
+    if image.shape[-1] == 3 and image.strides[-1] > image.strides[-2] > 0 and not image.flags.c_contiguous:
+        # A tensor's planes: NumPy would copy three values at a time, and this copies whole rows.
+        interleaved = np.empty(image.shape, image.dtype)
+        for band in range(3):
+            interleaved[..., band] = image[..., band]
+        return interleaved
     return np.ascontiguousarray(image)
 
 
@@ -161,35 +163,3 @@ def as_depth(depth: Any, shape: Sequence[int]) -> np.ndarray:
     check_same_size(array.shape[:-1], "depth map", shape, "image")
     limit = 65535 if array.dtype.kind == "u" and array.itemsize == 2 else np.inf
     return np.where((array > 0) & (array < limit), array, 0).astype(np.float32)[..., 0]
-
-
-def to_uint8(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """The picture in a clean image on 0..255, whatever range it was stored in."""
-    if image.dtype == np.uint8:
-        return image
-    pixels = image.reshape(-1, image.shape[-1]) if mask is None else image[mask]
-    sample = pixels
-    if len(pixels) > _RANGE_SAMPLE:
-        sample = pixels[np.random.default_rng(0).integers(len(pixels), size=_RANGE_SAMPLE)]
-    low, high = _picture_range(sample, pixels)
-    result = np.empty(image.shape, np.uint8)
-    source, target, block = image.reshape(-1), result.reshape(-1), 1 << 16
-    for start in range(0, source.size, block):  # In blocks, so that no float copy of the image is made.
-        values = source[start : start + block].astype(np.float64).clip(low, high)
-        target[start : start + block] = (values - low) * (255 / (high - low)) + 0.5
-    return result
-
-
-def _picture_range(sample: np.ndarray, pixels: np.ndarray) -> tuple[float, float]:
-    # Percentiles keep a few dead or saturated pixels from setting the scale.
-    low, high = map(float, np.percentile(sample, [1, 99]))
-    if low == high:
-        low, high = float(pixels.min()), float(pixels.max())
-    # What lies up to one span beyond the percentiles is highlights and shadows, not faults.
-    span = high - low
-    ordinary = sample[(sample >= low - span) & (sample <= high + span)]
-    low, high = min(low, float(ordinary.min())), max(high, float(ordinary.max()))
-    for bottom, top in _USUAL_RANGES:
-        if bottom <= low and high <= top and (span == 0 or 4 * (high - low) >= top - bottom):
-            return bottom, top
-    return (low, high) if span else (low - abs(low) - 1, high)

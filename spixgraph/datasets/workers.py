@@ -70,6 +70,8 @@ def ray_workers(address: str, workers: int | None) -> Iterator[tuple[Submit, int
         import ray
     except ImportError:
         raise ValueError('building on Ray needs the ray extra: pip install ".[ray]" in the source folder.') from None
+    if address == "local":  # Ray would start a cluster with its own defaults: open ports and usage reports.
+        raise ValueError("the Ray address is 'local'. Start a cluster and pass its address, or use threads.")
     ours = not ray.is_initialized()
     if ours:
         ray.init(address=address)

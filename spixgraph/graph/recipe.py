@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count, size_text, to_uint8
+from spixgraph.core.arrays import as_count, size_text
 from spixgraph.core.fingerprint import describe
+from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import feature_scale, to_uint8
+from spixgraph.core.arrays import feature_scale
+from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs
 from spixgraph.graph.adjacency import adjacency, nearby
 from spixgraph.graph.moments import color_moments, geometry

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count, as_labels, check_same_size, to_uint8
+from spixgraph.core.arrays import as_count, as_labels, check_same_size
+from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
 from spixgraph.io.images import load_masked
 from spixgraph.superpixels.connect import connect

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from spixgraph.core.arrays import as_labels, check_same_size, clean_image, to_numpy, to_uint8
+from spixgraph.core.arrays import as_labels, check_same_size, clean_image, to_numpy
+from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import numbered
 from spixgraph.io.files import PathLike, replacing

@@ -77,5 +77,6 @@ def test_bad_requests_name_their_cause(scenes, tmp_path, quick):
 def test_models_stored_in_format_1_still_predict():
     stored, (image, truth) = Path(__file__).parents[1] / "stored", scene(50)
     assert (sg.Predictor.from_pretrained(stored / "semantic-model-1")(image) == truth).mean() > 0.8
+    image, truth = scene(47)
     depth = sg.Predictor.from_pretrained(stored / "depth-model-1")(image)
     assert np.median(np.abs(np.log(depth / DEPTHS[truth]))[truth < 3]) < 0.2
