@@ -18,7 +18,7 @@ from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.training.task import Task, need_truths
 
 _ANCHORS, _NEARNESS, _PAIR_WEIGHT = 64, 4, 0.3
-_MERGING = {"embedding_weight": 0.25, "size_power": 0.15}
+_MERGING = {"embedding_weight": 0.4, "size_power": 0.1}
 
 
 class MergeTask(Task):
