@@ -24,12 +24,15 @@ def bsds(split: str = "test") -> list[tuple[np.ndarray, list[np.ndarray]]]:
     return [dataset[index] for index in range(len(dataset))]
 
 
-def race(runners: Mapping[str, Callable[[Any], Any]], inputs: Sequence[Any], rounds: int = 5) -> dict[str, float]:
+def race(
+    runners: Mapping[str, Callable[[Any], Any]], inputs: Sequence[Any], rounds: int = 5, warm_up: bool = True
+) -> dict[str, float]:
     """Median milliseconds. The runners take turns in each round, so that drift hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in runners}
     for _ in range(rounds):
         for name, run in runners.items():
-            run(inputs[0])
+            if warm_up:
+                run(inputs[0])
             for each in inputs:
                 start = time.perf_counter()
                 run(each)

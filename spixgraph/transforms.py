@@ -1,6 +1,5 @@
 """PyG transforms."""
 
-from dataclasses import replace
 from typing import Any
 
 from torch_geometric.transforms import BaseTransform
@@ -24,7 +23,7 @@ class ToRegionGraph(BaseTransform):
     def __init__(self, n_segments: int | None = None, *, recipe: Recipe | None = None, **options: Any) -> None:
         if n_segments is not None:
             options["n_segments"] = n_segments
-        self.recipe = replace(recipe or Recipe(), **options)
+        self.recipe = (recipe or Recipe()).changed(**options)
 
     def __call__(self, image: Any) -> RegionGraph:
         return self.forward(image)  # The base class would copy the whole image first.

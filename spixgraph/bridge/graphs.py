@@ -74,8 +74,11 @@ def graph_to_pixels(
     gradients reach the probabilities too. Without them, each pixel takes the value of its node.
     """
     painted: Any = unpool(values, batch)
+    assignment = None if assignment is None else torch.as_tensor(assignment)
     if assignment is None or (assignment.ndim == 3 and not assignment.is_floating_point()):
         return painted
+    if "ptr" not in batch:
+        return graph_to_pixels(values, Batch.from_data_list([batch]), assignment, cell_size)[0]
     if values.ndim == 1:
         return graph_to_pixels(values[:, None], batch, assignment, cell_size)[:, 0]
     weights = SoftAssignment(assignment.to(values.device), cell_size)

@@ -13,7 +13,7 @@ Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or 
 
 
 def train(
-    task: Annotated[str, Argument(help="merge, foreground, nodes, graphs, semantic or depth.")],
+    task: Annotated[str, Argument(help="merge, nodes, graphs, foreground, semantic, depth, or a method like ssn.")],
     data: Data,
     output: options.Output,
     masks: options.Masks = None,
@@ -53,7 +53,6 @@ def train(
         method=method,
         node_features=node_features,
         edge_features=edge_features,
-        backbone_folder=backbone_folder,
     )
     chosen = options.make_recipe(recipe or tasks.find_task(task).recipe, **changes) if recipe or changes else None
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
@@ -64,7 +63,11 @@ def train(
         "seed": seed,
         "device": device,
     }
-    history = tasks.train(task, data, output, recipe=chosen, **(settings | options.assignments(option)))
+    settings |= {"recipe": chosen, "backbone_folder": backbone_folder}
+    further = options.assignments(option)
+    if misplaced := further.keys() & {"task", "data", "output", "recipe", "masks", "ignore", "device"}:
+        raise ValueError(f"{misplaced.pop()} is an argument of its own, and not an --option.")
+    history = tasks.train(task, data, output, **(settings | further))
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, the first process speaks for all.
         return
     echo(f"{output} holds the best of {len(history)} epochs. On the validation data:")

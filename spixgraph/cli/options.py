@@ -18,7 +18,7 @@ RecipeName = Annotated[
 ]
 Segments = Annotated[int | None, Option(help="The number of superpixels.")]
 Grid = Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="One seed grid for all images, for sc and dsc.")]
-Method = Annotated[str | None, Option(help="slic, felzenszwalb, quickshift, watershed or grid.")]
+Method = Annotated[str | None, Option(help="slic, ssn_lite, ssn, seal, ers, watershed, grid and others.")]
 MethodOptions = Annotated[
     list[str] | None, Option("--method-option", metavar="NAME=VALUE", help="Such as compactness=20. Repeatable.")
 ]
@@ -31,16 +31,17 @@ def given(**values: Any) -> dict[str, Any]:
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
-    """NAME=VALUE texts. A value is a number, true or false if it reads as one."""
+    """NAME=VALUE texts. A value is a number, true, false or null if it reads as one."""
     values = {}
     for text in texts or []:
         name, equals, value = text.partition("=")
         if not equals:
             raise ValueError(f"{text!r} is not of the form NAME=VALUE.")
         try:
-            values[name.replace("-", "_")] = json.loads(value)
+            parsed = float(value) if "." in value else json.loads(value.lower().replace("none", "null"))
         except ValueError:
-            values[name.replace("-", "_")] = value
+            parsed = value
+        values[name.replace("-", "_")] = parsed
     return values
 
 

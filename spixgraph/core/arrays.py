@@ -4,6 +4,7 @@ import math
 import operator
 import sys
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,13 @@ def as_count(value: Any, name: str) -> int:
     if count < 1:
         raise ValueError(f"{name} is {count}. Pass a whole number of at least 1.")
     return count
+
+
+def as_number(value: Any, name: str, least: float = 1e-3) -> float:
+    """`value` as a float from `least` to a million."""
+    if not isinstance(value, Real) or not least <= float(value) <= 1e6:
+        raise ValueError(f"{name} is {value!r}. Pass a number from {least} to a million.")
+    return float(value)
 
 
 def check_size(shape: Sequence[int], name: str) -> None:
@@ -85,8 +93,10 @@ def as_bands(image: Any, volume: bool = False) -> np.ndarray:
 
 def as_mask(mask: Any, shape: Sequence[int]) -> np.ndarray:
     array = to_numpy(mask)
+    if array.shape in ((*shape, 1), (1, *shape)):
+        array = array.reshape(shape)
     check_same_size(array.shape, "mask", shape, "image")
-    inside = np.ascontiguousarray(array != 0)
+    inside = np.ascontiguousarray(array > 0)  # Transparent pixels of a file are -1.
     if not inside.any():
         raise ValueError("mask is empty: it excludes every pixel. It must be true where pixels count.")
     return inside

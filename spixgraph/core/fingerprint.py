@@ -8,6 +8,7 @@ import os
 import sys
 import sysconfig
 from collections.abc import Mapping
+from pathlib import Path
 from types import CodeType
 from typing import Any
 
@@ -15,7 +16,10 @@ import numpy as np
 
 from spixgraph.core.arrays import is_tensor, to_numpy
 
-_INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_INSTALLED = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    f"{Path(__file__).parents[1]}{os.sep}",
+)
 
 
 def digest(value: Any) -> str:
@@ -67,15 +71,42 @@ def _parts(value: Any) -> Any:
         if code.co_filename.startswith(_INSTALLED):  # Its package's version stands for all that it calls.
             package = sys.modules.get(value.__module__.partition(".")[0])
             return value.__module__, getattr(package, "__version__", None), cells
-        used = {name: value.__globals__[name] for name in _names(code) if name in value.__globals__}
-        return code, value.__defaults__, value.__kwdefaults__, cells, used
+        return (
+            code,
+            value.__defaults__,
+            value.__kwdefaults__,
+            cells,
+            _used(value.__globals__ | dict(cells), _names(code)),
+        )
     if inspect.isclass(value):
-        return {name: item for name, item in vars(value).items() if inspect.isfunction(item)}
+        own = [each for each in value.__mro__ if each is value or not _is_installed(sys.modules.get(each.__module__))]
+        return [{name: item for name, item in vars(each).items() if _matters(name, item)} for each in own]
+    if isinstance(value, property):
+        return value.fget
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
     return type(value), getattr(value, "__dict__", None)
 
 
+def _is_installed(module: Any) -> bool:
+    """A script in a notebook has no file, and neither has a module that is built in."""
+    file = getattr(module, "__file__", None)
+    return file.startswith(_INSTALLED) if file else getattr(module, "__name__", "") in sys.builtin_module_names
+
+
+def _matters(name: str, item: Any) -> bool:
+    return inspect.isfunction(item) or not name.startswith(("__", "_abc"))
+
+
+def _used(scope: Mapping[str, Any], names: list[str], seen: tuple[Any, ...] = ()) -> dict[str, Any]:
+    """The values with these names, also inside the user's own modules, as in `helpers.SCALE`."""
+    used = {name: scope[name] for name in names if name in scope}
+    for name, item in used.items():
+        if inspect.ismodule(item) and not _is_installed(item) and item not in seen:
+            used[name] = _used(vars(item), names, (*seen, item))
+    return used
+
+
 def _names(code: CodeType) -> list[str]:
     inner = [name for const in code.co_consts if isinstance(const, CodeType) for name in _names(const)]
-    return [*code.co_names, *inner]
+    return [*code.co_names, *code.co_freevars, *inner]

@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +14,14 @@ from tqdm import tqdm
 
 from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.records import Encoder, Layout, Record
-from spixgraph.datasets.samples import IndexedSource, Source
+from spixgraph.datasets.samples import IndexedSource, Sample, Source, mark
 from spixgraph.datasets.store import Store, explained
 from spixgraph.datasets.summary import summarise
-from spixgraph.datasets.workers import Job, Outcome, Submit, attempt, encode_all, ray_workers, thread_workers
+from spixgraph.datasets.workers import Job, Outcome, Submit, encode_all, ray_workers, thread_workers
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike, failure_lines, sole_writer
 
-_COMMIT_SECONDS = 1.0
+_COMMIT_SECONDS, _VOTERS = 1.0, 5
 
 
 @dataclass
@@ -30,7 +31,7 @@ class BuildReport:
     Attributes:
         built: Graphs made now, for new or changed sources.
         kept: Graphs that were up to date.
-        removed: Graphs whose source is gone.
+        removed: Graphs whose source is gone, or no longer usable.
         failed: Why each source that has no graph has none, by its name.
         summary: The whole dataset's counts, splits and classes.
     """
@@ -82,7 +83,7 @@ def build(
     Raises:
         BuildError: At the end, if any source could not be used.
     """
-    recipe = replace(recipe or Recipe(), **options)
+    recipe = (recipe or Recipe()).changed(**options)
     source = open_source(images, masks, recipe.volume)
     encoder = Encoder(recipe, ignore, half)
     return build_source(source, Path(output), encoder, workers, ray, overwrite, progress)
@@ -136,7 +137,7 @@ class _Build:
         self.committed = time.monotonic()
 
     def run(self, submit: Submit, workers: int, overwrite: bool, folder: Path) -> BuildReport:
-        if conflict := self._conflict():
+        if conflict := self._conflict(folder):
             if not overwrite:
                 raise ValueError(
                     f"{folder} holds a dataset {conflict}. Choose another folder, or replace that dataset "
@@ -155,11 +156,11 @@ class _Build:
         self.store.sql.commit()
         self.report.summary = summarise(self.store, self.source.class_names)
         self.store.set("summary", self.report.summary)
-        self.store.set("sources", self.source.place(folder) if isinstance(self.source, FolderSource) else None)
+        self.store.set("sources", self._place(folder))
         self.store.sql.commit()
         return self.report
 
-    def _conflict(self) -> str | None:
+    def _conflict(self, folder: Path) -> str | None:
         """Why updating the store would destroy what it holds. Also finds the sources that are gone."""
         stored = self.store.value("SELECT count(*) FROM sample")
         if stored == 0:
@@ -171,15 +172,31 @@ class _Build:
             return f"with another recipe ({'; '.join(changes)})"
         present = set(self.source.names())
         self.gone = [name for name in self.store.names() if name not in present]
-        return "of other images: none of its names is among these" if len(self.gone) == stored else None
+        if len(self.gone) == stored:
+            return "of other images: none of its names is among these"
+        # Within its own folders anything may have changed. Any other source must look like a copy.
+        place = self._place(folder)
+        if place is not None and place == self.store.get("sources"):
+            return None
+        alike = accumulate(map(self._looks_stored, self.source))
+        return None if any(2 * count >= stored for count in alike) else "of other images or masks than most of these"
+
+    def _place(self, folder: Path) -> dict[str, str] | None:
+        return self.source.place(folder) if isinstance(self.source, FolderSource) else None
+
+    def _looks_stored(self, sample: Sample) -> bool:
+        try:
+            return mark(self.store.stamp_of(sample.name) or "") == mark(sample.stamp())
+        except (OSError, ValueError):
+            return False
 
     def _update(self, submit: Submit, workers: int) -> bool:
         """Build what is missing. False if a colour image turned up among grey ones, and all must start again."""
         jobs = self._jobs()
-        while self.layout is None:  # The first graph says how many bands the others must have.
-            if (job := next(jobs, None)) is None:
+        while self.layout is None:
+            if not (first := list(encode_all(self.encoder, islice(jobs, _VOTERS), submit, workers))):
                 return True
-            self._take(job, attempt(self.encoder, job[0]))
+            jobs = chain(self._settle_layout(first), jobs)
         encoder = self.encoder
         if self.layout["bands"] == 3:
             encoder = replace(encoder, recipe=replace(encoder.recipe, bands=3))
@@ -192,6 +209,18 @@ class _Build:
                 return False
             self._take(job, outcome)
         return True
+
+    def _settle_layout(self, first: list[tuple[Job, Outcome]]) -> list[Job]:
+        """Most of the first images say how many bands all must have. Returns the jobs to do again."""
+        bands = [outcome.layout.bands for _, outcome in first if isinstance(outcome, Record)]
+        usual = max(bands, key=bands.count, default=None)
+        again = []
+        for job, outcome in first:
+            if isinstance(outcome, Record) and outcome.layout.bands != usual:
+                again.append(job)
+            else:
+                self._take(job, outcome)
+        return again
 
     def _jobs(self) -> Iterator[Job]:
         for sample in self.source:
@@ -213,6 +242,7 @@ class _Build:
         if not self.replacing and store.stamp_of(sample.name) is not None:
             self._begin_changes()
             store.remove(sample.name)
+            self.report.removed += isinstance(outcome, str)
         if isinstance(outcome, str):
             self.report.failed[sample.name] = outcome
         else:
@@ -249,9 +279,10 @@ def _as_json(layout: Layout) -> dict[str, Any]:
         "node_columns": list(layout.columns.node),
         "edge_columns": list(layout.columns.edge),
         "has_truths": layout.has_truths,
+        "eight_bit": layout.eight_bit,
     }
 
 
 def _misfit(expected: dict[str, Any], found: dict[str, Any]) -> str | None:
-    key = next((key for key in expected if found[key] != expected[key]), None)
+    key = next((key for key in expected if key != "eight_bit" and found[key] != expected[key]), None)
     return key and f"its {key} ({found[key]}) differ from those of the other images ({expected[key]})."

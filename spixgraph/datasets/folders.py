@@ -70,7 +70,9 @@ class FolderSource:
         prefix = "" if "" in self._pairs else f"{folders[0]}/"
         image_folder, truth_folder = self._pairs[prefix]
         split = _SPLITS.get(folders[0].lower()) if folders else None
-        graph_class = next(iter(folders[split is not None :]), None)
+        if prefix and split is None and any(each[:-1].lower() in _SPLITS for each in self._pairs):
+            split = folders[0]
+        graph_class = next((each for each in folders[bool(split or prefix) :] if each.lower() != "images"), None)
         truths = self._truths.get(_stem(name), [])
         if self.has_truths and len(truths) != 1:
             found = " and ".join(truths) or f"none in {truth_folder or image_folder}"
@@ -102,9 +104,13 @@ def _find_pairs(root: Path, names: tuple[str, ...]) -> dict[str, tuple[Path, Pat
     for place in BSDS_PLACES:
         if pair := _pair_in(root / place, names):
             return {"": pair}
-    splits = {f"{folder.name}/": folder for name, folder in _subfolders(root).items() if name in _SPLITS}
-    pairs = {prefix: _pair_in(folder, names) for prefix, folder in splits.items()}
+    folders = {f"{folder.name}/": folder for name, folder in _subfolders(root).items() if not name.startswith(".")}
+    pairs = {prefix: _pair_in(folder, names) for prefix, folder in folders.items()}
     if not any(pairs.values()):
         return {"": (root, None)}
     # A split without label maps is still listed, so that its images are reported and not dropped.
-    return {prefix: pair or (splits[prefix], None) for prefix, pair in pairs.items()}
+    return {
+        prefix: pair or (folders[prefix], None)
+        for prefix, pair in pairs.items()
+        if pair or prefix[:-1].lower() in _SPLITS
+    }

@@ -74,7 +74,7 @@ class GraphFolder(Dataset):
         self.splits: dict[str, int] = summary["splits"]
         if split is not None and split not in self.splits:
             raise ValueError(f"{folder} has no split {split!r}. It has: {', '.join(self.splits) or 'none'}.")
-        self.settings: dict[str, Any] = settings | {"bands": layout["bands"]}
+        self.settings: dict[str, Any] = settings | {"bands": layout["bands"], "eight_bit": layout["eight_bit"]}
         self.has_truths: bool = layout["has_truths"]
         self.columns = Columns(tuple(layout["node_columns"]), tuple(layout["edge_columns"]))
         self._set_statistics(summary["mean"], summary["std"])
@@ -94,8 +94,10 @@ class GraphFolder(Dataset):
         """The number of classes in `y`."""
         return len(self.node_classes or self.graph_classes)
 
-    def sources(self) -> tuple[Path, Path | None]:
+    def sources(self, depth: bool = False) -> tuple[Path, Path | None]:
         """The folders of images and masks that it was built from, for work that needs the pixels' values."""
+        if depth:
+            raise ValueError(f"{self.folder} holds graphs, and no depth maps. Pass the images.")
         folders = {key: (self.folder.resolve() / path).resolve() for key, path in (self._sources or {}).items()}
         if not folders or not all(path.is_dir() for path in folders.values()):
             raise ValueError(f"{self.folder} holds graphs, and its images are not where they were. Pass the images.")
@@ -125,6 +127,14 @@ class GraphFolder(Dataset):
     def samples(self) -> list[tuple[str, str | None, str]]:
         """Each graph's name, its split, and a stamp that changes with its source."""
         return [(decode_name(name), split, stamp) for name, split, stamp in self._select("name, split, stamp")]
+
+    def graph_classes_present(self) -> list[int]:
+        """The classes of graphs that occur in this subset."""
+        return sorted({self._class_of[value] for (value,) in self._select("class") if value in self._class_of})
+
+    def node_labels_present(self) -> set[int]:
+        """The labels that occur in this subset's masks."""
+        return {label for (blob,) in self._select("labels") for label in np.frombuffer(blob, "<i8").tolist()}
 
     def with_own_statistics(self) -> "GraphFolder":
         """This subset, as in `dataset[:100]`, with column statistics from its graphs alone."""

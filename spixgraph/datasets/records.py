@@ -27,6 +27,7 @@ class Layout(NamedTuple):
     bands: int
     columns: Columns
     has_truths: bool
+    eight_bit: bool  # The first image's counts, and the others may differ.
 
 
 class Record(NamedTuple):
@@ -69,7 +70,7 @@ class Encoder:
             votes = np.where(arrays["edge_mask"], shares, 0)
             arrays["edge_label"] = _narrow(votes) if len(tables) == 1 else votes
         return Record(
-            Layout(regions.image.shape[-1], columns, bool(tables)),
+            Layout(regions.image.shape[-1], columns, bool(tables), regions.image.dtype == np.uint8),
             count,
             len(regions.edge_length),
             len(tables),

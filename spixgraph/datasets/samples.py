@@ -2,6 +2,7 @@
 
 import operator
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,6 +12,7 @@ import numpy as np
 from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
 from spixgraph.io.bsds import read_annotators
+from spixgraph.io.files import file_digest
 from spixgraph.io.images import load_image, load_labels, read_image, read_labels
 
 Loaded = tuple[np.ndarray, list[np.ndarray]]
@@ -107,6 +109,18 @@ class BadSample:
 
     def load(self, volume: bool = False) -> Loaded:
         raise ValueError(self.reason)
+
+
+def content_stamp(sample: Sample) -> str:
+    """Slower than a file's stamp, but the same for a copy of it."""
+    if isinstance(sample, FileSample):
+        return " ".join(file_digest(path) for path in (sample.image, sample.truth) if path is not None)
+    return sample.stamp()
+
+
+def mark(stamp: str) -> str:
+    """The part of a stamp that survives copying: an image file's size, or an array's hash."""
+    return re.split("[ :]", stamp)[0]
 
 
 class IndexedSource:

@@ -73,7 +73,7 @@ def labels_to_graph(
     else:
         image = load_image(image, recipe.volume)
         check_same_size(array.shape, "label map", image.shape[:-1], "image")
-        image = recipe.with_bands(clean_image(image, inside))
+        image = recipe.conformed(clean_image(image, inside), inside)
     runs, values = numbered(array, inside)
     graph = recipe.graph(recipe.regions_of(runs, image, inside))
     graph.original_label = torch.from_numpy(values)

@@ -35,7 +35,7 @@ class Recipe:
 
     Attributes:
         n_segments: The number of superpixels, which the built-in methods never exceed.
-        method: "slic", "felzenszwalb", "quickshift", "watershed", "grid", or a function from an image to
+        method: The name of a function in `spixgraph.superpixels`, or your own function from an image to
             a label map. The function also gets `n_segments` and `mask` if it has parameters so named.
         method_options: Keyword arguments for the method, such as `{"compactness": 20}`.
         connectivity: 1 joins regions that share a side, 2 also a corner (in a volume, an edge; 3 a corner).
@@ -47,6 +47,7 @@ class Recipe:
             `n_segments` and `slots`.
         volume: Images are `[D, H, W]` or `[D, H, W, C]`.
         bands: How many bands every image must have. With 3, grey images are repeated to fit.
+        eight_bit: Bring any image but floats on 0..1 to 8 bits first. A model sets it if it learned from such.
         backbone_folder: Where a backbone's `model.safetensors` is, if not on the Hugging Face hub.
         device: Where a backbone runs. Neither this nor the folder is recorded.
     """
@@ -62,6 +63,7 @@ class Recipe:
     grid_shape: Sequence[int] | None = None
     volume: bool = False
     bands: int | None = None
+    eight_bit: bool = False
     backbone_folder: str | None = field(default=None, compare=False)
     device: str = field(default="cpu", compare=False)
 
@@ -88,19 +90,22 @@ class Recipe:
         """The recipe "default", "lrgb", "dino" or "foreground", with any fields changed."""
         if name not in _NAMED:
             raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
-        recipe = _NAMED[name]
-        if changes.get("method", recipe.method) != recipe.method:
+        return _NAMED[name].changed(**changes)
+
+    def changed(self, **changes: Any) -> Recipe:
+        """A copy. A new method drops the old one's options, and a new count drops a fixed grid."""
+        if changes.get("method", self.method) != self.method:
             changes = {"method_options": {}, **changes}
-        if "n_segments" in changes:
+        if changes.get("n_segments", self.n_segments) != self.n_segments:
             changes = {"grid_shape": None, **changes}
-        return replace(recipe, **changes)
+        return replace(self, **changes)
 
     def __call__(self, image: Any, mask: Any = None) -> RegionGraph:
         return self.graph(self.regions(image, mask))
 
     def regions(self, image: Any, mask: Any = None) -> Regions:
         array, inside = load_masked(image, mask, self.volume)
-        array = self.with_bands(array)
+        array = self.conformed(array, inside)
         method, shape = resolve_method(self.method), array.shape[:-1]
         if not (self.slots and method.from_grid):
             return self.regions_of(method.runs(array, self.n_segments, inside, **self.method_options), array, inside)
@@ -114,7 +119,10 @@ class Recipe:
         regions.seeds = slot, grid
         return regions
 
-    def with_bands(self, image: np.ndarray) -> np.ndarray:
+    def conformed(self, image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """A clean image with the bands and the range that this recipe asks for."""
+        if self.eight_bit and not (image.dtype.kind == "f" and 0 <= image.min() <= image.max() <= 1):
+            image = to_uint8(image, mask)
         found = image.shape[-1]
         if self.bands in (None, found):
             return image
@@ -157,7 +165,7 @@ class Recipe:
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as JSON values, with the version of each algorithm and a fingerprint of each function."""
-        versions = {"method": resolve_method(self.method).version}
+        versions = {"method": resolve_method(self.method).version_with(self.method_options)}
         for kind, specs in (("node", self.node_features), ("edge", self.edge_features)):
             named = [spec for spec in specs if isinstance(spec, str)]
             versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
@@ -186,7 +194,7 @@ def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
 
 _RECORDED = (
     *("n_segments", "method", "method_options", "connectivity", "edges"),
-    *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands"),
+    *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands", "eight_bit"),
 )
 _DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
 _NAMED = {

@@ -10,6 +10,7 @@ import numpy as np
 from spixgraph.core.arrays import as_truths, to_numpy
 from spixgraph.core.overlap import Overlap, overlap
 from spixgraph.core.runs import Runs, encode
+from spixgraph.io.images import load_labels
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -34,6 +35,7 @@ def merge_targets(graph: RegionGraph, truths: Any, *, ignore: int | None = None)
     import torch
 
     runs = graph_runs(graph)
+    truths = [load_labels(each) for each in truths] if isinstance(truths, list | tuple) else load_labels(truths)
     tables = [overlap(runs, graph.num_nodes, truth, ignore) for truth in as_truths(truths, runs.shape, "image")]
     shares = merge_shares(majorities(tables, graph.num_nodes), to_numpy(graph.edge_index))
     return torch.from_numpy(shares).to(graph.edge_index.device)

@@ -1,5 +1,6 @@
 """Find image files, and write files so that a kill leaves the old or the new one whole."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -13,6 +14,7 @@ from spixgraph.core.arrays import listed
 
 PathLike = str | os.PathLike[str]
 
+TRAINING_RECORD, TRAINING_PLOT = "run.json", "metrics.png"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif"),
     *(".ppm", ".pgm", ".pbm", ".webp", ".avif", ".jp2"),
@@ -42,6 +44,8 @@ def _walk(folder: str, prefix: str, suffixes: tuple[str, ...], skipped: tuple[st
                 continue
             if entry.is_dir():
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, (*skipped, real))
+            elif entry.name == TRAINING_PLOT and Path(folder, TRAINING_RECORD).exists():
+                continue  # A run's folder may lie inside its data.
             elif entry.name.lower().endswith(suffixes):
                 yield prefix + entry.name
 
@@ -90,6 +94,11 @@ def sole_writer(folder: Path) -> Iterator[None]:
         raise ValueError(f"another process is writing into {folder}. Wait for it to finish.") from None
     with held:
         yield
+
+
+def file_digest(path: PathLike) -> str:
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
 def write_json(path: PathLike, content: Any) -> None:

@@ -167,11 +167,12 @@ def _shown(image: Image.Image) -> np.ndarray:
         if image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         image = image if image.mode == mode else image.convert(mode)
-    return np.atleast_3d(np.asarray(image))
+    return np.atleast_3d(np.asarray(image, np.uint16 if image.mode == "I" and image.format == "PPM" else None))
 
 
 def _stored(image: Image.Image) -> np.ndarray:
-    return np.atleast_3d(np.array(image))
+    # A 1-bit file's white is the 255 of the same mask saved with 8 bits.
+    return np.atleast_3d(np.array(image.convert("L") if image.mode == "1" else image))
 
 
 def _labels_of(stored: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from spixgraph.core.resize import resized, to_working_size
-from spixgraph.models.hardware import has_bfloat16
+from spixgraph.models.hardware import has_bfloat16, pick_device
 
 _PLAIN_TRANSFORMERS = ["vision_transformer", "deit", "eva"]
 _loading = threading.Lock()
@@ -70,7 +70,7 @@ class Backbone:
     def __init__(self, name: str, folder: str | None, device: str) -> None:
         self.is_transformer = timm.is_model(name) and timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
         options = {"dynamic_img_size": True} if self.is_transformer else {"features_only": True}
-        self.device = torch.device(device)
+        self.device = pick_device(device)
         with torch.random.fork_rng(devices=[]):  # Building it draws random weights; the caller's seed must hold.
             self.network = pretrained(name, folder, **options).eval().requires_grad_(False).to(self.device)
         on_cpu = self.device.type == "cpu" and not torch.cpu.get_capabilities().get("amx_bf16")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 
 from spixgraph.models.deformable import make_deformable
+from spixgraph.nn.candidates import grid_of
 from spixgraph.nn.clustering import Clustering
 
 SEED_BRANCHES = ("block", "residual", "identity")
@@ -60,6 +61,11 @@ class ClusteredResNet(nn.Module):
             x = self.maxpool(x) if number == 0 else x
             x, seeds = _with_branch(stage[0], x, self.seeds if level >= 0 else "block")
             if level >= 0:
+                if seeds.shape[2:] != grid_of(fine.shape[2:], 2):
+                    raise ValueError(
+                        "this ResNet does not halve every size by rounding up, as clustering needs. Pass images "
+                        "whose sides are multiples of 32, or use a plain ResNet."
+                    )
                 encoded.assignments.insert(0, self.clusterings[level](fine, seeds, hard))
             for block in list(stage)[1:]:
                 x = block(x)

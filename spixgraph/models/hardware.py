@@ -9,8 +9,10 @@ def pick_device(name: str | None = None) -> torch.device:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
         raise ValueError(f"device is {name!r}. Pass a name such as 'cpu', 'cuda' or 'cuda:1'.") from None
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"device is {name!r}, but torch finds no CUDA device here. Pass 'cpu'.")
+    if device.type != "cpu":
+        found = torch.accelerator.current_accelerator(check_available=True)
+        if found is None or found.type != device.type or (device.index or 0) >= torch.accelerator.device_count():
+            raise ValueError(f"device is {name!r}, but torch finds no such device here. Pass 'cpu'.")
     return device
 
 

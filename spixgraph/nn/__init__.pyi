@@ -5,9 +5,15 @@ from .clustering import Clustering as Clustering
 from .clustering import assign as assign
 from .clustering import decode as decode
 from .edge_classifier import EdgeClassifier as EdgeClassifier
+from .information import image_reconstruction_loss as image_reconstruction_loss
+from .information import mutual_information_loss as mutual_information_loss
+from .information import smoothness_loss as smoothness_loss
 from .neighborhoods import Neighborhoods as Neighborhoods
 from .ordinal import ordinal_depth as ordinal_depth
 from .ordinal import ordinal_loss as ordinal_loss
+from .soft_slic import SoftSLIC as SoftSLIC
+from .soft_slic import compactness_loss as compactness_loss
+from .soft_slic import reconstruction_loss as reconstruction_loss
 from .superpixel_conv import DilatedSuperpixelConv as DilatedSuperpixelConv
 from .superpixel_conv import OffsetConv as OffsetConv
 from .superpixel_conv import SuperpixelConv as SuperpixelConv

@@ -193,8 +193,8 @@ class OffsetConv(_MaskedConv):
 
     def forward(self, x: Tensor, edge_index: Tensor | Neighborhoods, pos: Tensor) -> Tensor:
         mask = self._mask(x, edge_index)
-        if pos.shape != (x.size(0), self.dim):
-            raise ValueError(f"pos is {list(pos.shape)}, but this layer takes [{len(x)}, {self.dim}].")
+        if not isinstance(pos, Tensor) or pos.shape != (x.size(0), self.dim):
+            raise ValueError(f"pos must be the nodes' centroids, [{len(x)}, {self.dim}].")
         source, target = mask.edge_index[0], mask.edge_index[1]
         pos = pos.to(torch.promote_types(pos.dtype, torch.float32))
         offset, heard = pos.index_select(0, source) - pos.index_select(0, target), mask.first.diff().to(pos.dtype)

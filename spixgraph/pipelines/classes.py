@@ -26,7 +26,7 @@ def write_classes(
         for source in tqdm(sources, unit="image", disable=not progress or len(sources) == 1):
             try:
                 probabilities = predictor.probabilities(source)
-            except ValueError as error:
+            except (ValueError, FileNotFoundError) as error:
                 failed[source] = str(error)
                 continue
             name = predictor.config["class_names"][probabilities.argmax()]

@@ -1,6 +1,5 @@
 """Run a model over image files, and write a label map and an overlay for each."""
 
-import hashlib
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from spixgraph.io.files import PathLike, list_images
+from spixgraph.io.files import PathLike, file_digest, list_images
 from spixgraph.io.images import read_image, read_note, write_depth, write_labels
 from spixgraph.viz.pictures import draw_depth, draw_segments, save_picture
 
@@ -58,7 +57,7 @@ def write_outputs(
         try:
             image = read_image(output.source, volume=volume)
             labels = label(image)
-        except ValueError as error:
+        except (ValueError, FileNotFoundError) as error:
             failed[output.source] = str(error)
             continue
         if labels.dtype.kind == "f":
@@ -94,5 +93,4 @@ def _as_compared(path: Path) -> str:
 
 
 def _note(source: Path) -> str:
-    with source.open("rb") as file:
-        return f"spixgraph labels of {hashlib.file_digest(file, 'sha256').hexdigest()[:16]}"
+    return f"spixgraph labels of {file_digest(source)}"

@@ -1,5 +1,6 @@
 """Image to classes, masks or depth."""
 
+from collections.abc import Iterable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,9 +19,11 @@ from spixgraph.models.fcn import upsample
 from spixgraph.models.foreground_net import ForegroundNet
 from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.models.pixel_nets import PIXEL_NETS
 from spixgraph.nn.ordinal import ordinal_depth
 from spixgraph.pipelines.graph_fcn import make_fcn
 from spixgraph.pipelines.trained import TrainedModel
+from spixgraph.superpixels._learned import LEARNED
 
 
 class Predictor(TrainedModel):
@@ -32,9 +35,8 @@ class Predictor(TrainedModel):
 
     _by_task: ClassVar[dict[str, type["Predictor"]]] = {}
 
-    def __init_subclass__(cls, task: str | None = None) -> None:
-        if task is not None:
-            cls._by_task[task] = cls
+    def __init_subclass__(cls, tasks: Iterable[str] = ()) -> None:
+        cls._by_task.update(dict.fromkeys(tasks, cls))
 
     @classmethod
     def _class_for(cls, task: str) -> Any:
@@ -45,7 +47,7 @@ class Predictor(TrainedModel):
     @property
     def classes(self) -> list[Any]:
         """Each class as the training data gave it: a label of its masks, a folder's name or a number."""
-        return self.config["classes"]
+        return self.config.get("classes", [])
 
     def __call__(self, image: Any) -> Any:
         """A map `[H, W]` with the labels of the training masks; for `graphs` the image's class; or depth."""
@@ -53,7 +55,7 @@ class Predictor(TrainedModel):
 
     def probabilities(self, image: Any) -> np.ndarray:
         """`[H, W, K]`, or for `graphs` `[K]`, in the order of `classes`."""
-        raise NotImplementedError
+        raise ValueError(f"a model for {self.config['task']} has no classes. Call it on the image.")
 
 
 class _ClassPredictor(Predictor):
@@ -77,7 +79,7 @@ def class_inputs(graph: RegionGraph, device: torch.device) -> list[Tensor | None
     return [graph[key].to(device) if key in graph else None for key in ("x", "edge_index", "pos", "slot", "batch")]
 
 
-class NodePredictor(_ClassPredictor, task="nodes"):
+class NodePredictor(_ClassPredictor, tasks=["nodes"]):
     def __call__(self, image: Any) -> np.ndarray:
         graph = self.recipe(image)
         return np.array(self.classes)[to_numpy(self.logits(graph).argmax(1))][to_numpy(graph.label_map)]
@@ -87,7 +89,7 @@ class NodePredictor(_ClassPredictor, task="nodes"):
         return to_numpy(self.logits(graph).softmax(1))[to_numpy(graph.label_map)]
 
 
-class GraphPredictor(_ClassPredictor, task="graphs"):
+class GraphPredictor(_ClassPredictor, tasks=["graphs"]):
     def __call__(self, image: Any) -> str | int:
         return self.classes[self.probabilities(image).argmax()]
 
@@ -95,7 +97,7 @@ class GraphPredictor(_ClassPredictor, task="graphs"):
         return to_numpy(self.logits(self.recipe(image))[0].softmax(0))
 
 
-class ForegroundPredictor(Predictor, task="foreground"):
+class ForegroundPredictor(Predictor, tasks=["foreground"]):
     @classmethod
     def _make_network(cls, config: dict[str, Any]) -> nn.Module:
         return ForegroundNet(**config["network"])
@@ -130,13 +132,14 @@ class _DensePredictor(Predictor):
 
     @torch.no_grad()
     def _run(self, image: Any) -> tuple[Tensor, Any]:
-        array = unit_floats(self.recipe.with_bands(load_masked(image)[0]))
+        array = unit_floats(self.recipe.conformed(load_masked(image)[0]))
         pixels = torch.from_numpy(array).to(self.device)[None].movedim(-1, 1)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
+        mixed = self.config["training"]["mixed_precision"] and has_bfloat16(self.device)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
             return pixels, self.network(pixels, details=True)
 
 
-class SemanticPredictor(_DensePredictor, task="semantic"):
+class SemanticPredictor(_DensePredictor, tasks=["semantic"]):
     def __call__(self, image: Any) -> np.ndarray:
         return np.take(self.classes, self.class_map(image))
 
@@ -152,11 +155,7 @@ class SemanticPredictor(_DensePredictor, task="semantic"):
         return upsample(prediction.logits, self.network.stride, pixels.shape[2:])[0].movedim(0, -1)
 
 
-class DepthPredictor(_DensePredictor, task="depth"):
-    @property
-    def classes(self) -> list[Any]:
-        return []
-
+class DepthPredictor(_DensePredictor, tasks=["depth"]):
     @property
     def file_suffix(self) -> str:
         return ".png" if self.config["whole_numbers"] else ".tif"
@@ -167,13 +166,20 @@ class DepthPredictor(_DensePredictor, task="depth"):
         depth = ordinal_depth(prediction.logits, *self.config["range"])
         return to_numpy(upsample(depth[None], self.network.stride, pixels.shape[2:])[0, 0])
 
-    def probabilities(self, image: Any) -> np.ndarray:
-        raise ValueError("a depth model has no classes. Call it on the image.")
+
+class SuperpixelPredictor(Predictor, tasks=PIXEL_NETS):
+    @classmethod
+    def _make_network(cls, config: dict[str, Any]) -> nn.Module:
+        return PIXEL_NETS[config["task"]](**config["network"])
+
+    def __call__(self, image: Any) -> np.ndarray:
+        """As many superpixels as its recipe has. The method's own function takes any count."""
+        return LEARNED[self.config["task"]].label_map(image, self.recipe.n_segments, None, False, model=self.network)
 
 
 def foreground_inputs(images: list[np.ndarray], recipe: Recipe, size: int, device: torch.device) -> list[Tensor]:
     """`ForegroundNet`'s arguments for clean images of any size."""
-    squares = [_square(recipe.with_bands(image), size) for image in images]
+    squares = [_square(recipe.conformed(image), size) for image in images]
     graphs = Batch.from_data_list([recipe(square) for square in squares])
     pixels = np.stack([unit_floats(square) for square in squares])
     tensors = torch.from_numpy(pixels).permute(0, 3, 1, 2), graphs.label_map, graphs.edge_index, graphs.pos, graphs.slot

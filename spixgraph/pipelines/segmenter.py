@@ -41,7 +41,7 @@ class Segmenter(TrainedModel):
     def __call__(
         self, image: Any, threshold: float | None = None, n_regions: int | None = None, *, mask: Any = None
     ) -> np.ndarray:
-        """The label map `[H, W]`, with connected regions from 0.
+        """The label map `[H, W]`, with regions from 0. Each is connected, if the recipe's edges are adjacency.
 
         Args:
             image: An array, tensor, PIL image or path.

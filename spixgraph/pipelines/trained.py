@@ -78,7 +78,8 @@ class TrainedModel:
         """How this model turns an image into a graph."""
         recipe = self._given_recipe or Recipe.from_dict(self.config["recipe"])
         folder = recipe.backbone_folder if self._backbone_folder is None else str(self._backbone_folder)
-        return replace(recipe, bands=self.config["recipe"]["bands"], backbone_folder=folder, device=str(self.device))
+        learned = {key: self.config["recipe"][key] for key in ("bands", "eight_bit")}
+        return replace(recipe, **learned, backbone_folder=folder, device=str(self.device))
 
     def check_columns(self, columns: Columns | list[Columns], edges: bool = True) -> None:
         """Refuse graphs whose features are not those that the model was trained on."""

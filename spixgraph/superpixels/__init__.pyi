@@ -1,5 +1,13 @@
+from ._ers import ers as ers
 from ._felzenszwalb import felzenszwalb as felzenszwalb
 from ._grid import grid as grid
+from ._learned import hcssn as hcssn
+from ._learned import seal as seal
+from ._learned import ssn as ssn
+from ._learned import ssn_lite as ssn_lite
+from ._mean_shift import mean_shift as mean_shift
 from ._quickshift import quickshift as quickshift
+from ._rim import rim as rim
+from ._rim import rim_assignment as rim_assignment
 from ._slic import slic as slic
 from ._watershed import watershed as watershed

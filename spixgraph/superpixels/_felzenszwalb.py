@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.superpixels.method import Method
+from spixgraph.superpixels.method import Method, need_plane
 from spixgraph.superpixels.seeds import mean_area
 
 
@@ -40,13 +40,12 @@ def _find(
 ) -> Runs:
     from skimage import segmentation
 
-    if picture.ndim != 3:
-        raise ValueError("felzenszwalb works on 2-D images. For a volume use slic, watershed or grid.")
+    need_plane(picture, "felzenszwalb")
     area = mean_area(picture, count, mask)
     scale, min_size = area / 32 if scale is None else scale, int(area / 5) if min_size is None else min_size
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Got image with third dimension")  # Bands are what we mean.
-        labels = segmentation.felzenszwalb(picture, scale, sigma, min_size)
+        labels = segmentation.felzenszwalb(picture, scale, sigma, int(min_size))
     return numbered(labels, mask)[0]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.superpixels.method import Method
+from spixgraph.superpixels.method import Method, need_plane
 from spixgraph.superpixels.seeds import mean_area
 
 # The time a pixel grows with the square of the kernel; wider ones add little once small pieces are absorbed.
@@ -30,8 +30,7 @@ def _find(
 ) -> Runs:
     from skimage import segmentation
 
-    if picture.ndim != 3:
-        raise ValueError("quickshift works on 2-D images. For a volume use slic, watershed or grid.")
+    need_plane(picture, "quickshift")
     side = math.sqrt(mean_area(picture, count, mask))
     width = min(max(side / 8, 1), _WIDEST_KERNEL) if kernel_size is None else kernel_size
     rgb = picture.shape[-1] == 3

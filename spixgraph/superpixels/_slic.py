@@ -1,12 +1,11 @@
 """SLIC superpixels (Achanta et al., TPAMI 2012)."""
 
 import math
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count
+from spixgraph.core.arrays import as_count, as_number
 from spixgraph.core.lanes import WIDTH
 from spixgraph.core.runs import OUTSIDE, Runs, encode
 from spixgraph.superpixels.color import mixing
@@ -48,34 +47,46 @@ def slic(
 def _find(
     picture: np.ndarray, count: int, mask: np.ndarray | None, *, compactness: float = 10.0, iterations: int = 5
 ) -> Runs:
+    return _in_mask(picture, count, mask, compactness=compactness, iterations=iterations)
+
+
+def cluster_features(features: np.ndarray, count: int, mask: np.ndarray | None, weight: float) -> Runs:
+    """SLIC on float32 `[H, W, C]`, where a step of 1 / `weight` counts like one cell's distance."""
+    return _in_mask(features, count, mask, weight=weight, iterations=8)
+
+
+def _in_mask(picture: np.ndarray, count: int, mask: np.ndarray | None, **options: Any) -> Runs:
     if mask is None:
-        return encode(_cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), compactness, iterations))
+        return encode(_cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), **options))
     box = _bounding_box(mask)
     inside = np.ascontiguousarray(mask[box])
     grid = seed_grid(inside.shape, masked_count(count, inside))
     labels = np.full(mask.shape, OUTSIDE, np.int32)
-    labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, compactness, iterations)
+    labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, **options)
     return encode(labels)
 
 
 def _from_grid(picture: np.ndarray, grid: tuple[int, ...], mask: np.ndarray | None, **options: Any) -> Runs:
-    defaults = _find.__kwdefaults__ or {}
-    return encode(_cells(picture, _NO_MASK if mask is None else mask, grid, **(defaults | options)))
+    return encode(_cells(picture, _NO_MASK if mask is None else mask, grid, **options))
 
 
 def _cells(
-    picture: np.ndarray, mask: np.ndarray, grid: tuple[int, ...], compactness: float, iterations: int
+    picture: np.ndarray,
+    mask: np.ndarray,
+    grid: tuple[int, ...],
+    compactness: float = 10.0,
+    iterations: int = 5,
+    weight: float | None = None,
 ) -> np.ndarray:
-    if not isinstance(compactness, Real) or not 1e-3 <= float(compactness) <= 1e6:
-        raise ValueError(f"compactness is {compactness!r}. Pass a positive number, such as 10.")
     *shape, bands = picture.shape
     one_plane = (1,) * (3 - len(shape))
     rows = picture.reshape(-1, shape[-1] * bands)
     inside = mask.reshape(-1, shape[-1]) if mask.size else mask
     layout = rows, inside, (*one_plane, *shape), one_plane + grid, mixing(bands)
-    weight = np.float32(_TYPICAL_CONTRAST / compactness / local_contrast(*layout))
+    if weight is None:
+        weight = _TYPICAL_CONTRAST / as_number(compactness, "compactness") / local_contrast(*layout)
     labels = np.empty(math.prod(shape) + WIDTH, np.int32)
-    cluster(*layout, weight, as_count(iterations, "iterations"), labels)
+    cluster(*layout, np.float32(weight), as_count(iterations, "iterations"), labels)
     return labels[:-WIDTH].reshape(shape)
 
 

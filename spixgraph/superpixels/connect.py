@@ -7,13 +7,13 @@ from spixgraph.core.runs import OUTSIDE, Runs, contacts
 from spixgraph.superpixels.color import mixing
 
 
-def connect(runs: Runs, picture: np.ndarray, limit: int) -> Runs:
+def connect(runs: Runs, picture: np.ndarray, limit: int, min_size: float = 0) -> Runs:
     """Keep the `limit` largest connected pieces, and give each other to its nearest neighbour in colour.
 
-    An island of the mask that holds no kept piece becomes one more region. Regions are numbered in
-    reading order.
+    Pieces under `min_size` are not kept. An island of the mask that holds no kept piece becomes one more
+    region. Regions are numbered in reading order.
     """
-    return _connect(runs, picture, limit, False)[0]
+    return _connect(runs, picture, limit, False, min_size)[0]
 
 
 def connect_by_seed(runs: Runs, picture: np.ndarray, limit: int) -> tuple[Runs, np.ndarray]:
@@ -35,7 +35,7 @@ def split_pieces(runs: Runs) -> tuple[Runs, np.ndarray]:
 
 
 def _connect(
-    runs: Runs, picture: np.ndarray, limit: int, one_a_label: bool
+    runs: Runs, picture: np.ndarray, limit: int, one_a_label: bool, min_size: float = 0
 ) -> tuple[Runs, np.ndarray, np.ndarray, np.ndarray]:
     """The regions; then each run's piece, the piece that each piece joined, and each piece's region."""
     different, same = contacts(runs)
@@ -44,6 +44,8 @@ def _connect(
     area, color = _measure(runs.first, runs.stop, piece, count, rows, mixing(picture.shape[-1]))
     if one_a_label:
         area *= _largest_of_its_label(runs.label, piece, area)
+    if min_size:
+        area *= area >= min(min_size, area.max())
     owner = _absorb(different, piece, _largest(area, limit), color)
     first, stop, label, number = _renumber(runs.first, runs.stop, piece, owner)
     return Runs(runs.shape, first, stop, label), piece, owner, number

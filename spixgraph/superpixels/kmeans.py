@@ -1,6 +1,6 @@
 """The kernels of SLIC: local k-means on position and colour.
 
-Images arrive as `rows`, uint8 of shape [D * H, W * C], with `shape` and `grid` as (D, H, W).
+Images arrive as `rows`, uint8 or float32 of shape [D * H, W * C], with `shape` and `grid` as (D, H, W).
 A mask of size 0 means none. Positions are in grid cells.
 """
 

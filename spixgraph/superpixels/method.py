@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count, as_labels, check_same_size
+from spixgraph.core.arrays import as_count, as_labels, as_number, check_same_size
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
 from spixgraph.io.images import load_masked
@@ -29,10 +29,16 @@ class Method:
     version: int
     from_grid: Callable[..., Runs] | None = None
 
+    def version_with(self, options: Mapping[str, Any]) -> int | str:
+        return self.version
+
     def check_options(self, options: Mapping[str, Any]) -> None:
         known = self.find.__kwdefaults__ or {}
         if unknown := options.keys() - known.keys():
             raise ValueError(f"the method has no option {unknown.pop()!r}. It takes: {', '.join(known) or 'none'}.")
+        for name, value in options.items():
+            if isinstance(known[name], float) or (name in ("scale", "min_size", "kernel_size") and value is not None):
+                as_number(value, name, least=0)
 
     def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
         picture, count = to_uint8(image, mask), as_count(n_segments, "n_segments")
@@ -41,6 +47,11 @@ class Method:
     def label_map(self, source: Any, n_segments: int, mask: Any, volume: bool, **options: Any) -> np.ndarray:
         image, inside = load_masked(source, mask, volume)
         return self.runs(image, n_segments, inside, **options).paint()
+
+
+def need_plane(picture: np.ndarray, method: str) -> None:
+    if picture.ndim != 3:
+        raise ValueError(f"{method} works on 2-D images. For a volume use slic, ers, watershed or grid.")
 
 
 class UserMethod(Method):

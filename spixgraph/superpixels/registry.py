@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
+from spixgraph.superpixels._ers import ERS
 from spixgraph.superpixels._felzenszwalb import FELZENSZWALB
 from spixgraph.superpixels._grid import GRID
+from spixgraph.superpixels._learned import LEARNED
+from spixgraph.superpixels._mean_shift import MEAN_SHIFT
 from spixgraph.superpixels._quickshift import QUICKSHIFT
+from spixgraph.superpixels._rim import RIM
 from spixgraph.superpixels._slic import SLIC
 from spixgraph.superpixels._watershed import WATERSHED
 from spixgraph.superpixels.method import Method, UserMethod
@@ -16,6 +20,10 @@ METHODS = {
     "quickshift": QUICKSHIFT,
     "watershed": WATERSHED,
     "grid": GRID,
+    "ers": ERS,
+    "mean_shift": MEAN_SHIFT,
+    "rim": RIM,
+    **LEARNED,
 }
 
 

@@ -13,6 +13,7 @@ from torch_geometric.data import Batch
 from spixgraph.core.arrays import listed, to_numpy
 from spixgraph.core.overlap import Overlap
 from spixgraph.datasets.graph_folder import GraphFolder
+from spixgraph.datasets.summary import class_values
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.class_net import ClassNet
 from spixgraph.models.layers import CIRCULANT_LAYERS, GRAPH_LAYERS
@@ -60,7 +61,8 @@ class NodeTask(_ClassTask):
     def __init__(self, *shared: Any, balance: float, num_classes: int | None, **options: Any) -> None:
         super().__init__(*shared)
         _need_node_classes(self.train)
-        self.classes = self.train.node_classes if num_classes is None else list(range(num_classes))
+        found = self.train.node_labels_present() | self.val.node_labels_present()
+        self.classes = class_values(found) if num_classes is None else list(range(num_classes))
         check_classes(self.classes)
         self._make_model(self.classes, **options)
         _class_pixels(self.val, self.classes)
@@ -134,14 +136,18 @@ class GraphTask(_ClassTask):
     def __init__(self, *shared: Any, **options: Any) -> None:
         super().__init__(*shared)
         _need_graph_classes(self.train)
-        if len(self.train.graph_classes) < 2:
-            raise ValueError(f"the data has only the class {self.train.graph_classes[0]}. It needs at least two.")
-        self.config |= {"class_names": self.train.graph_classes}
-        self._make_model(self.train.graph_class_values, whole_graphs=True, **options)
+        present = sorted({*self.train.graph_classes_present(), *self.val.graph_classes_present()})
+        names = [self.train.graph_classes[each] for each in present]
+        if len(present) < 2:
+            raise ValueError(f"the training images need at least two classes, and they have ({listed(names)}).")
+        self.config |= {"class_names": names}
+        self.present = torch.tensor(present)
+        self._make_model([self.train.graph_class_values[each] for each in present], whole_graphs=True, **options)
 
     def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
         batch = self._batch(indices)
-        classes, logits = _graph_classes(batch).to(self.device), model(*class_inputs(batch, self.device))
+        given, logits = _graph_classes(batch), model(*class_inputs(batch, self.device))
+        classes = torch.searchsorted(self.present, given).masked_fill(given == IGNORED, IGNORED).to(self.device)
         return functional.cross_entropy(logits, classes, reduction="sum") / (classes != IGNORED).sum().clamp(min=1)
 
     def validate(self) -> dict[str, float]:

@@ -14,10 +14,12 @@ from spixgraph.datasets.augment import Variant
 from spixgraph.datasets.building import build_source, open_source
 from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.datasets.records import Encoder
-from spixgraph.datasets.samples import Sample, Source
+from spixgraph.datasets.samples import Sample, Source, content_stamp, mark
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.superpixels.seeds import seed_grid
+
+Listed = tuple[str, str | None, str]  # A sample's name, split and stamp.
 
 _VALIDATION_SHARE = 0.15
 # Small sets are varied up to about this many graphs, and large ones are varied enough as they are.
@@ -30,20 +32,21 @@ class Split:
 
     train: list[int]
     val: list[int]
-    held_out: list[str]  # The names in `val`, if they were drawn here.
+    held_out: dict[str, str]  # The names and marks of `val`, if it was drawn here.
 
 
-def split_samples(names: list[str], splits: list[str | None], seed: int) -> Split:
+def split_samples(samples: list[Listed], seed: int) -> Split:
+    splits = [split for _, split, _ in samples]
     trainable = "train" if "train" in splits else None
     train = [index for index, split in enumerate(splits) if split == trainable]
     val = [index for index, split in enumerate(splits) if split == "val"]
     if len(train) < (1 if val else 2):
         raise ValueError(f"the data has {len(train)} training images. It needs one to train on and one to validate.")
     if val:
-        return Split(train, val, [])
+        return Split(train, val, {})
     drawn = np.random.default_rng(seed).permutation(train)[: max(1, round(_VALIDATION_SHARE * len(train)))]
     val = sorted(drawn.tolist())
-    return Split(sorted(set(train) - set(val)), val, [names[index] for index in val])
+    return Split(sorted(set(train) - set(val)), val, {samples[index][0]: mark(samples[index][2]) for index in val})
 
 
 class BuiltData:
@@ -53,7 +56,7 @@ class BuiltData:
         self.folder = folder
         dataset = GraphFolder(folder)
         samples = dataset.samples()
-        self.split = split_samples([each[0] for each in samples], [each[1] for each in samples], seed)
+        self.split = split_samples(samples, seed)
         self.examples = len(self.split.train)
         self.request = {"data": digest(samples), "recipe": dataset.settings}
 
@@ -108,19 +111,15 @@ class ImageData:
 
 def survey(samples: Iterable[Sample], seed: int) -> tuple[list[str], Split, str]:
     """The samples' names, their split, and a stamp that changes with any that training reads."""
-    names, splits, stamps = [], [], []
+    rows, contents = [], []
     for sample in samples:
-        names.append(sample.name)
-        splits.append(sample.split)
-        stamps.append(None if sample.split == "test" else _stamp(sample))
-    return names, split_samples(names, splits, seed), digest([names, stamps])
-
-
-def _stamp(sample: Sample) -> str:
-    try:
-        return sample.stamp()
-    except (OSError, ValueError) as error:
-        raise ValueError(f"cannot train on {sample.name}: {error}") from error
+        try:
+            used = sample.split != "test"
+            rows.append((sample.name, sample.split, sample.stamp() if used else ""))
+            contents += [(sample.name, content_stamp(sample), sample.graph_class)] if used else []
+        except (OSError, ValueError) as error:
+            raise ValueError(f"cannot train on {sample.name}: {error}") from error
+    return [name for name, _, _ in rows], split_samples(rows, seed), digest(contents)
 
 
 class VariedSource:

@@ -132,12 +132,14 @@ class DepthTask(_DenseTask):
 
     def __init__(self, *shared: Any, bins: int, **options: Any) -> None:
         super().__init__(*shared)
+        survey_images(self.val, None)
         extremes, mean, spread = survey_images(self.train, None)
         if not extremes:
             raise ValueError("no training pixel has a depth above 0.")
         # Zooming in brings the scene nearer.
         self.range = min(extremes) / self.scales[1], max(extremes)
-        self.config |= {"range": self.range, "whole_numbers": all(each % 1 == 0 and each < 65536 for each in extremes)}
+        whole_numbers = 256 <= max(extremes) < 65536 and all(each % 1 == 0 for each in extremes)
+        self.config |= {"range": self.range, "whole_numbers": whole_numbers}
         self._make_model(bins, mean, spread, **options)
 
     def _target(self, index: int, truth: np.ndarray, scale: float) -> np.ndarray:

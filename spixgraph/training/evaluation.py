@@ -7,11 +7,12 @@ from typing import Any
 from spixgraph.datasets.building import build_source, open_source
 from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.datasets.records import Encoder
+from spixgraph.datasets.samples import mark
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import find_model, read_config
-from spixgraph.training.data import VariedSource
+from spixgraph.training.data import Listed, VariedSource
 from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.tasks import find_task
 
@@ -47,12 +48,12 @@ def evaluate(
             raise ValueError(f"{data} is already built. Masks and ignore apply to images.")
         built = GraphFolder(data, pixels=False)
         if not task.reads_images:
-            split, chosen = _choose([each[:2] for each in built.samples()], split, held_out)
+            split, chosen = _choose(built.samples(), split, held_out)
             return {"split": split, "images": len(chosen), **task.evaluate(trained, built[chosen])}
-        (data, masks), ignore = built.sources(), built.settings["ignore"]
+        (data, masks), ignore = built.sources(task.reads_depth), built.settings["ignore"]
 
     source = open_source(data, masks, trained.recipe.volume, task.reads_depth)
-    samples = [(sample.name, sample.split) for sample in source]
+    samples = [(sample.name, sample.split, sample.stamp() if sample.name in held_out else "") for sample in source]
     split, chosen = _choose(samples, split, held_out)
     selected = VariedSource(source, {samples[index][0]: (split, 1) for index in chosen})
     ignore = config["recipe"]["ignore"] if ignore is None else ignore
@@ -65,16 +66,16 @@ def evaluate(
     return {"split": split, "images": len(chosen), **metrics}
 
 
-def _choose(samples: list[tuple[str, str | None]], split: str | None, held_out: list[str]) -> tuple[str, list[int]]:
-    present = {each for _, each in samples if each}
+def _choose(samples: list[Listed], split: str | None, held_out: dict[str, str]) -> tuple[str, list[int]]:
+    present = {each for _, each, _ in samples if each}
     if split is None:
         split = next((each for each in ("test", "val") if each in present), None)
     if split in (None, "val") and "val" not in present and held_out:
-        place = {name: index for index, (name, _) in enumerate(samples)}
-        if all(name in place for name in held_out):
-            return "held out", [place[name] for name in held_out]
+        same = [index for index, (name, _, stamp) in enumerate(samples) if held_out.get(name) == mark(stamp)]
+        if len(same) == len(held_out):
+            return "held out", same
     if split in (None, "all"):
         return "all", list(range(len(samples)))
     if split not in present:
         raise ValueError(f"the data has no split {split!r}. Choose from {', '.join([*sorted(present), 'all'])}.")
-    return split, [index for index, (_, each) in enumerate(samples) if each == split]
+    return split, [index for index, (_, each, _) in enumerate(samples) if each == split]

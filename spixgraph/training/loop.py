@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from spixgraph.core.arrays import as_count
+from spixgraph.core.arrays import as_count, as_number
 from spixgraph.models.hardware import has_bfloat16
 from spixgraph.training.processes import Processes
 from spixgraph.training.run import History, Run
@@ -51,10 +51,10 @@ class Settings:
         for name, choices in (("optimizer", ("adamw", "sgd")), ("schedule", tuple(_SCHEDULES))):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
-        if not isinstance(self.weight_decay, int | float) or not self.weight_decay >= 0:
-            raise ValueError(f"weight_decay is {self.weight_decay!r}. Pass a number from 0.")
-        if not 0 < self.learning_rate < math.inf:
-            raise ValueError(f"learning_rate is {self.learning_rate}. Pass a positive number, such as 0.001.")
+        as_number(self.weight_decay, "weight_decay", least=0)
+        as_number(self.learning_rate, "learning_rate", least=1e-30)
+        if not isinstance(self.mixed_precision, bool):
+            raise ValueError(f"mixed_precision is {self.mixed_precision!r}. Pass true or false.")
 
 
 def seed_torch(device: torch.device, *parts: int) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import clean_image, listed, unit_floats
+from spixgraph.core.arrays import as_count, clean_image, listed, unit_floats
 from spixgraph.core.runs import encode
 from spixgraph.datasets.augment import Variant
 from spixgraph.datasets.building import open_source
@@ -32,33 +32,39 @@ class LabelledImages:
         return len(self.samples)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, np.ndarray]:
-        image, truth = _load(self.samples[index])
+        return self.varied(index, 0)
+
+    def varied(self, index: int, number: int) -> tuple[np.ndarray, np.ndarray]:
+        image, (truth, *others) = self.annotated(index, number)
+        if others:
+            raise ValueError(f"{self.samples[index].name} has several label maps, and this task takes one.")
         return image, np.where(truth == self.ignore, 0, truth) if self.depth else truth
+
+    def annotated(self, index: int, number: int = 0) -> tuple[np.ndarray, list[np.ndarray]]:
+        """The image and all its label maps, as the `Variant` with this number if they are augmented."""
+        try:
+            image, truths = Variant(self.samples[index], None, number if self.augmented else 0).load()
+            if not truths:
+                raise ValueError("it has no label map.")
+            return clean_image(image), truths
+        except ValueError as error:
+            raise ValueError(f"cannot use {self.samples[index].name}: {error}") from error
+
+    def every(self, step: int) -> "LabelledImages":
+        return replace(self, samples=self.samples[::step])
 
     def record(self, **changes: Any) -> dict[str, Any]:
         """The recipe as a model keeps it."""
-        return replace(self.recipe, **changes).to_dict() | {"ignore": self.ignore}
-
-    def varied(self, index: int, number: int) -> tuple[np.ndarray, np.ndarray]:
-        return _load(Variant(self.samples[index], None, number if self.augmented else 0))
-
-
-def _load(sample: Sample) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        image, truths = sample.load()
-        if len(truths) != 1:
-            raise ValueError(f"it has {len(truths)} label maps, and this task takes one.")
-        return clean_image(image), truths[0]
-    except ValueError as error:
-        raise ValueError(f"cannot use {sample.name}: {error}") from error
+        eight_bit = self.annotated(0)[0].dtype == np.uint8
+        return replace(self.recipe, eight_bit=eight_bit, **changes).to_dict() | {"ignore": self.ignore}
 
 
 def survey_images(train: LabelledImages, val: LabelledImages | None) -> tuple[dict[Any, str], np.ndarray, np.ndarray]:
     """Read every file before training.
 
     Returns:
-        Each label, or each depth map's extremes, with an image that has it. Then each band's mean and
-        spread on `train`.
+        Each label, or each depth map's extremes and any one fraction, with an image that has it. Then
+        each band's mean and spread on `train`.
     """
     found: dict[Any, str] = {}
     means, variances = [], []
@@ -67,6 +73,7 @@ def survey_images(train: LabelledImages, val: LabelledImages | None) -> tuple[di
             image, truth = images[index]
             if images.depth:
                 values = [float(extreme(truth[truth > 0])) for extreme in (np.min, np.max) if truth.any()]
+                values += truth[truth % 1 > 0][:1].tolist()
             else:
                 values = np.unique(encode(truth).label).tolist()
             for value in values:
@@ -100,18 +107,24 @@ class PixelData:
         source = open_source(images, masks, depth=depth)
         need_truths(source.has_truths, depth)
         self.depth = depth
-        self.samples, self.ignore, self.augmented = list(source), ignore, variants != 1
+        self.samples, self.ignore, self.augmented = (
+            list(source),
+            ignore,
+            variants is None or as_count(variants, "variants") > 1,
+        )
         self.recipe = replace(recipe, node_features=(), edge_features=(), device="cpu")
         _, self.split, stamp = survey(self.samples, seed)
         self.examples = len(self.split.train)
         self.request = {"data": stamp, "recipe": self.recipe.to_dict() | {"ignore": ignore}, "varied": self.augmented}
 
     @classmethod
-    def behind(cls, folder: PathLike, seed: int, depth: bool) -> "PixelData":
+    def behind(cls, folder: PathLike, seed: int, depth: bool, backbone_folder: str | None) -> "PixelData":
         """The images that a dataset was built from, with its superpixels and its ignored label."""
         dataset = GraphFolder(folder)
-        recipe = Recipe.from_dict(dataset.settings | {"node_features": (), "edge_features": ()})
-        images, masks = dataset.sources()
+        recipe = Recipe.from_dict(
+            dataset.settings | {"node_features": (), "edge_features": ()}, backbone_folder=backbone_folder
+        )
+        images, masks = dataset.sources(depth)
         return cls(images, masks, recipe, dataset.settings["ignore"], None, seed, depth)
 
     def prepare(self, cache: Path, progress: bool) -> None:

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch import nn
 
-from spixgraph.io.files import read_json, replacing, write_json
+from spixgraph.io.files import TRAINING_PLOT, TRAINING_RECORD, read_json, replacing, write_json
 from spixgraph.models.folder import CONFIG, WEIGHTS, read_tensors, write_tensors
 
 History = list[dict[str, float]]
 
-_RUN, _LOG, _PLOT, _CHECKPOINT = "run.json", "metrics.csv", "metrics.png", "checkpoint.safetensors"
+_RUN, _LOG, _PLOT, _CHECKPOINT = TRAINING_RECORD, "metrics.csv", TRAINING_PLOT, "checkpoint.safetensors"
 _PLOT_SECONDS = 15  # Drawing takes longer than an epoch of a small dataset.
 
 

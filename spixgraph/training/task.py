@@ -20,6 +20,7 @@ class Task:
         variants: The default number of versions of each training image, or None to go by the data's size.
         reads_images: It learns from pixels, and not from stored graphs.
         reads_depth: Its targets are depth maps.
+        repeats: How many times an epoch takes each image.
         settings: Its defaults for `Settings`.
         options: Its own options, with their defaults.
         choices: What some of them can be.
@@ -30,6 +31,7 @@ class Task:
     variants: ClassVar[int | None] = None
     reads_images: ClassVar[bool] = False
     reads_depth: ClassVar[bool] = False
+    repeats: ClassVar[int] = 1
     settings: ClassVar[dict[str, Any]]
     options: ClassVar[dict[str, Any]]
     choices: ClassVar[dict[str, tuple[str, ...]]] = {}
@@ -37,7 +39,8 @@ class Task:
     model: nn.Module
 
     def __init__(self, train: Any, val: Any, device: torch.device, record: dict[str, Any]) -> None:
-        self.train, self.val, self.device, self.config, self.examples = train, val, device, record, len(train)
+        self.train, self.val, self.device, self.config = train, val, device, record
+        self.examples = self.repeats * len(train)
 
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from spixgraph.training.merge import MergeTask
 from spixgraph.training.pixels import PixelData
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
+from spixgraph.training.superpixels import LiteTask, SEALTask, SSNTask
 
 TASKS: dict[str, Any] = {
     "merge": MergeTask,
@@ -30,6 +32,10 @@ TASKS: dict[str, Any] = {
     "graphs": GraphTask,
     "semantic": SemanticTask,
     "depth": DepthTask,
+    "ssn": SSNTask,
+    "hcssn": SSNTask,
+    "ssn_lite": LiteTask,
+    "seal": SEALTask,
 }
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
@@ -52,6 +58,7 @@ def train(
     ignore: int | None = None,
     variants: int | None = None,
     seed: int = 0,
+    backbone_folder: PathLike | None = None,
     device: str | None = None,
     progress: bool = True,
     **options: Any,
@@ -59,38 +66,43 @@ def train(
     """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
 
     Args:
-        task: "merge", "foreground", "nodes", "graphs", "semantic" or "depth".
+        task: "merge", "foreground", "nodes", "graphs", "semantic", "depth", or a learned superpixel method.
         data: A dataset that `build` wrote, or any source that it takes. Data without a `val` split gets
             a seeded one, which the model records. A `test` split is never used.
         output: The model's folder. It keeps the epoch that scored best on `val`.
         masks, recipe, ignore: As for `build`, when `data` is images. Each task has a default recipe.
         variants: How many mirrored, cropped and recoloured versions of each training image to learn from.
+        backbone_folder: A folder with the backbone's `model.safetensors`, in place of the hub.
         device: By default CUDA where there is one.
         **options: Fields of `Settings`, and the task's own options from `docs/training.md`.
 
     Returns:
         The loss and the validation metrics of each epoch.
     """
-    if seed < 0:
-        raise ValueError(f"seed is {seed}. Pass a whole number from 0.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise ValueError(f"seed is {seed!r}. Pass a whole number from 0.")
     kind, folder = find_task(task), Path(output)
     given = {each.name: options.pop(each.name) for each in fields(Settings) if each.name in options}
     settings = Settings(**(kind.settings | given), seed=seed)
     options = kind.with_defaults(options)
 
+    weights = None if backbone_folder is None else str(backbone_folder)
     with processes(device) as group, ExitStack() as stack:
         plan: BuiltData | ImageData | PixelData
         if is_store(data):
             if any(each is not None for each in (masks, recipe, ignore, variants)):
                 raise ValueError(f"{data} is already built. Masks, a recipe, ignore and variants apply to images.")
-            plan = PixelData.behind(data, seed, kind.reads_depth) if kind.reads_images else BuiltData(data, seed)
+            plan = (
+                PixelData.behind(data, seed, kind.reads_depth, weights) if kind.reads_images else BuiltData(data, seed)
+            )
         else:
             recipe = replace(recipe or Recipe.named(kind.recipe), device=str(group.device))
+            recipe = replace(recipe, backbone_folder=weights or recipe.backbone_folder)
             source = data, masks, recipe, ignore, kind.variants if variants is None else variants, seed
             one_grid = options.get("layer") in CIRCULANT_LAYERS
             plan = PixelData(*source, kind.reads_depth) if kind.reads_images else ImageData(*source, one_grid)
         if "epochs" not in given:
-            enough = math.ceil(_LEAST_STEPS / math.ceil(plan.examples / settings.batch_size))
+            enough = math.ceil(_LEAST_STEPS / math.ceil(kind.repeats * plan.examples / settings.batch_size))
             settings = replace(settings, epochs=max(settings.epochs, min(enough, _MOST_EPOCHS)))
 
         if group.is_first:

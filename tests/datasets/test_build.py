@@ -218,7 +218,7 @@ def test_bad_files_are_named_and_the_rest_are_built(root, out, cli):
     save(root / "masks/002.png", np.zeros((5, 5), np.uint8))
     result = cli("build", root, "-o", out)
     assert result.status == 1
-    assert "0 built, 1 up to date, 0 removed, 3 failed" in result.out
+    assert "0 built, 1 up to date, 3 removed, 3 failed" in result.out
     for named in ("000.png: cannot read", "001.png: it needs one label map", "002.png: ground truth is 5x5"):
         assert named in result.err
     assert names(GraphFolder(out)) == ["003.png"]
@@ -231,7 +231,7 @@ def test_the_command_passes_on_every_choice(root, out, cli):
     )
     assert "holds 4 graphs" in result.out
     recipe = sg.Recipe(30, "watershed", {"compactness": 2}, edges="knn:3", node_features=("lab", "area"), bands=3)
-    assert GraphFolder(out).recipe == recipe
+    assert GraphFolder(out).recipe == recipe.changed(eight_bit=True)
     assert torch.equal(GraphFolder(out)[0].x, recipe(scene(0)[0]).x.half().float())
 
 
@@ -264,5 +264,34 @@ def test_a_dataset_stored_in_format_1_opens_whole():
     assert graph.y_share.tolist() == [[0.25, 0.75], [0, 1], [0, 0]]
     assert (graph.edge_label.tolist(), graph.edge_mask.tolist()) == ([1, 1, 0, 0], [True, True, False, False])
     assert (dataset.splits, dataset.graph_classes) == ({"train": 1, "val": 1}, ["flags", "maps"])
-    assert dataset.recipe == sg.Recipe(3, "grid", bands=1)
+    assert dataset.recipe == sg.Recipe(3, "grid", bands=1, eight_bit=True)
     assert dataset.x_mean[0] == pytest.approx(0.4)
+
+
+def test_another_source_with_the_same_names_destroys_nothing(root, out, tmp_path):
+    build(root / "images", out, masks=root / "masks")
+    (tmp_path / "wrong").mkdir()
+    others = scene_folder(tmp_path / "others", 1, noise=0)
+    for images, masks in ((root / "images", tmp_path / "wrong"), (others / "images", others / "masks")):
+        with pytest.raises(ValueError, match="other images or masks"):
+            build(images, out, masks=masks)
+    assert len(GraphFolder(out)) == 4
+    build([scene(seed)[0] for seed in range(4)], tmp_path / "arrays")
+    with pytest.raises(ValueError, match="other images or masks"):
+        build([scene(9)[0]], tmp_path / "arrays")
+
+
+def test_an_odd_first_file_fails_alone(root, out):
+    tifffile.imwrite(
+        root / "images/0.tif", np.zeros((9, 9, 5), np.uint8), photometric="minisblack", planarconfig="contig"
+    )
+    with pytest.raises(sg.datasets.BuildError) as raised:
+        build(root / "images", out)
+    assert (raised.value.report.built, list(raised.value.report.failed)) == (4, ["0.tif"])
+
+
+def test_a_split_with_another_name_is_built_too(tmp_path, out):
+    for split in ("train", "dev"):
+        scene_folder(tmp_path / "data" / split, 1)
+    build(tmp_path / "data", out)
+    assert (GraphFolder(out).splits, GraphFolder(out).graph_classes) == ({"dev": 1, "train": 1}, [])

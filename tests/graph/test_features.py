@@ -1,3 +1,4 @@
+import types
 from collections import defaultdict
 
 import numpy as np
@@ -158,3 +159,20 @@ def test_a_recipe_notices_changes_to_a_users_function():
     assert record(lambda image, labels: labels + 1) != record(lambda image, labels: labels + 2)
     with pytest.raises(ValueError, match="pass the same Recipe again"):
         sg.Recipe.from_dict(record(scaled(2)))
+
+
+def test_a_recipe_notices_changes_behind_a_module_or_a_class(tmp_path):
+    helpers = types.ModuleType("mine")
+    helpers.__file__, helpers.SCALE = str(tmp_path / "mine.py"), 1
+
+    class Feature:
+        shift = 0
+
+        def __call__(self, image, labels):
+            return helpers.SCALE * sg.superpixels.slic(image) + self.shift
+
+    records = [sg.Recipe(node_features=Feature()).to_dict()]
+    for owner, name in ((helpers, "SCALE"), (Feature, "shift"), (helpers, "unused")):
+        setattr(owner, name, 7)
+        records.append(sg.Recipe(node_features=Feature()).to_dict())
+    assert records[0] != records[1] != records[2] == records[3]

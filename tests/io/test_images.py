@@ -170,3 +170,33 @@ def test_real_files(real_data):
         assert sg.read_image(path).shape[-1] in (1, 3)
     for path in (formats / "voc/masks").iterdir():
         assert set(np.unique(sg.read_labels(path))) <= {*range(21), 255}
+
+
+def test_a_fourth_band_that_tifffile_calls_alpha_is_kept(tmp_path):
+    bands = np.random.default_rng(0).integers(0, 4000, (9, 11, 4), np.uint16)
+    tifffile.imwrite(tmp_path / "a.tif", bands, photometric="rgb")
+    np.testing.assert_array_equal(sg.read_image(tmp_path / "a.tif"), bands)
+
+
+def test_volumes_keep_every_plane_however_they_were_written(tmp_path):
+    volume = np.random.default_rng(0).integers(0, 256, (4, 40, 50), np.uint8)
+    tifffile.imwrite(tmp_path / "planar.tif", volume, photometric="rgb", planarconfig="separate")
+    tifffile.imwrite(tmp_path / "imagej.tif", volume, imagej=True)
+    with tifffile.TiffWriter(tmp_path / "pages.tif") as writer:
+        for plane in volume:
+            writer.write(plane)
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(sg.read_image(path, volume=True)[..., 0], volume)
+        path.write_bytes(path.read_bytes()[:4500])
+        with pytest.raises(ValueError, match="cannot read"):
+            sg.read_image(path, volume=True)
+
+
+def test_masks_and_greys_in_other_encodings(tmp_path):
+    shape = np.eye(6, dtype=bool)
+    Image.fromarray(shape).save(tmp_path / "bits.png")
+    np.testing.assert_array_equal(sg.read_labels(tmp_path / "bits.png"), 255 * shape)
+    Image.fromarray(np.dstack([np.uint8(255) * shape] * 4)).save(tmp_path / "clear.png")
+    np.testing.assert_array_equal(sg.superpixels.slic(shape, mask=tmp_path / "clear.png") >= 0, shape)
+    Image.fromarray(np.uint16(40000) * shape).save(tmp_path / "deep.pgm")
+    assert sg.read_image(tmp_path / "deep.pgm").dtype == np.uint16

@@ -11,7 +11,7 @@ from spixgraph.core.runs import encode
 from spixgraph.superpixels import slic
 from spixgraph.superpixels.connect import connect
 
-METHODS = ["slic", "felzenszwalb", "quickshift", "watershed", "grid"]
+METHODS = ["slic", "felzenszwalb", "quickshift", "watershed", "ers", "mean_shift", "grid"]
 
 
 def error(labels, truth):

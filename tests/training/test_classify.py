@@ -65,6 +65,11 @@ def test_data_that_does_not_fit_the_model_is_refused(circulant, scenes, tmp_path
         ("nodes --layer cnn", "Choose from offset"),
         ("nodes --option hidden_channels=wide", "hidden_channels is 'wide'"),
         ("nodes --option dropout=2", "dropout is 2"),
+        ("nodes --option mixed_precision=no", "mixed_precision is 'no'"),
+        ("nodes --option seed=a", "seed is 'a'"),
+        ("nodes --device mps:9", "no such device"),
+        ("depth", "no depth maps"),
+        ("semantic --backbone-folder nowhere", "model.safetensors does not exist"),
         ("graphs", "no classes"),
         ("foreground", "outside the two classes"),
     ],
@@ -133,3 +138,34 @@ def test_models_stored_in_format_1_still_predict():
     assert (sg.Predictor.from_pretrained(stored / "foreground-model-1")(image) == 255 * (truth == 0)).mean() > 0.9
     graphs = sg.Predictor.from_pretrained(stored / "graphs-model-1")
     assert [graphs(stripes(seed, down=seed % 2)) for seed in range(100, 106)] == [0, 1] * 3
+
+
+def test_other_data_with_the_same_names_is_scored_whole(tmp_path):
+    ours, others = ([(stripes(seed, seed % 2), seed % 2) for seed in range(*span)] for span in ((20,), (50, 80)))
+    train("graphs", ours, tmp_path, recipe=sg.Recipe(16), **QUICK | {"epochs": 1})
+    assert [evaluate(tmp_path, each, progress=False)["images"] for each in (ours, others)] == [3, 30]
+
+
+def test_classes_that_only_test_has_do_not_reach_the_model(tmp_path):
+    for number, place in enumerate(("train/b", "train/c", "val/b", "test/a")):
+        save(tmp_path / f"data/images/{place}/0.png", scene(number)[0])
+        save(tmp_path / f"data/masks/{place}/0.png", scene(number)[1] % 2 + np.uint8(200 * (number == 3)))
+    sg.datasets.build(tmp_path / "data", tmp_path / "built", n_segments=9, progress=False)
+    for task, classes in (("nodes", [0, 1]), ("graphs", ["b", "c"])):
+        train(task, tmp_path / "built", tmp_path / task, **QUICK | {"epochs": 1})
+        assert sg.Predictor.from_pretrained(tmp_path / task).classes == classes
+
+
+def test_a_run_inside_its_data_is_the_same_run_after_a_copy(tmp_path):
+    for seed in range(6):
+        save(tmp_path / "data" / "ab"[seed % 2] / f"{seed}.png", stripes(seed, seed % 2))
+    options = QUICK | {"recipe": sg.Recipe(16), "epochs": 1}
+    history = train("graphs", tmp_path / "data", tmp_path / "data/run", **options)
+    shutil.copytree(tmp_path / "data", tmp_path / "copy", copy_function=shutil.copy)
+    assert train("graphs", tmp_path / "copy", tmp_path / "copy/run", **options) == history
+
+
+def test_a_photograph_gives_the_same_mask_in_any_range(circulant):
+    predictor, image = sg.Predictor.from_pretrained(circulant), scene(7)[0]
+    for stored in (image.astype(np.float32), image.astype(int), image / 255, image / 127.5 - 1, image * np.uint16(16)):
+        assert (predictor(stored) == predictor(image)).mean() > 0.97

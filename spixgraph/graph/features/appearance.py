@@ -9,6 +9,7 @@ from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE
 from spixgraph.graph.moments import color_moments, extremes
 from spixgraph.graph.regions import Computed, Regions
+from spixgraph.superpixels.color import to_lab
 
 _WAVELENGTHS, _ORIENTATIONS = (3.0, 5.1), 4
 
@@ -26,17 +27,6 @@ def color(regions: Regions) -> Computed:
 def color_extremes(regions: Regions) -> Computed:
     values = np.concatenate(extremes(regions.runs, regions.image, regions.count), 1)
     return values * feature_scale(regions.image), _names(("max", "min"), regions.image.shape[-1])
-
-
-def to_lab(photograph: np.ndarray) -> np.ndarray:
-    """CIE Lab over 100, so that it has about the range of the other features."""
-    from skimage.color import rgb2lab
-
-    lab = np.empty(photograph.shape, np.float32)
-    rows = max(1, (1 << 16) // photograph.shape[1])  # Blocks keep its many temporary arrays in the cache.
-    for top in range(0, len(lab), rows):
-        lab[top : top + rows] = rgb2lab(photograph[top : top + rows] * np.float32(1 / 255)) / 100
-    return lab
 
 
 def lab(regions: Regions) -> Computed:

@@ -1,0 +1,105 @@
+"""How the learned methods get from a network's outputs to superpixels."""
+
+import math
+import threading
+from functools import lru_cache
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from spixgraph.core.arrays import as_number, to_numpy
+from spixgraph.core.runs import Runs, numbered
+from spixgraph.models.folder import WEIGHTS, find_model, load_weights, read_config
+from spixgraph.models.hardware import has_bfloat16, pick_device
+from spixgraph.models.pixel_nets import COLOR_SCALE, PIXEL_NETS, POSITION_SCALE, with_positions
+from spixgraph.nn.candidates import best_candidates, grid_of, seeds_of
+from spixgraph.nn.soft_slic import SoftSLIC
+from spixgraph.superpixels._ers import join
+from spixgraph.superpixels._slic import cluster_features
+from spixgraph.superpixels.color import to_lab
+from spixgraph.superpixels.connect import connect
+from spixgraph.superpixels.seeds import masked_count
+
+# Large images go through in tiles, with margins wider than any of the networks can see.
+_TILE, _MARGIN = 768, 48
+_loading = threading.Lock()
+
+
+def load(name: str, model: Any, device: str | None) -> nn.Module:
+    if isinstance(model, nn.Module):
+        return model
+    folder = find_model(name if model is None else model).absolute()
+    with _loading:
+        return _load(name, folder, (folder / WEIGHTS).stat().st_mtime_ns, pick_device(device))
+
+
+@lru_cache(maxsize=8)
+def _load(name: str, folder: Path, written: int, device: torch.device) -> nn.Module:
+    config = read_config(folder)
+    if config["task"] != name:
+        raise ValueError(f"{folder} was trained for {config['task']!r}, and not for {name!r}.")
+    with torch.random.fork_rng(devices=[]):
+        network: Any = PIXEL_NETS[name](**config["network"])
+    load_weights(folder, network)
+    return network.eval().to(device, memory_format=torch.channels_last)
+
+
+def network_input(name: str, picture: np.ndarray) -> Tensor:
+    """`[1, 3, H, W]` from a uint8 picture."""
+    if picture.ndim != 3 or picture.shape[-1] not in (1, 3):
+        raise ValueError(f"{name} needs a 2-D grey or RGB image, not shape {picture.shape}. Use slic or ers.")
+    rgb = picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
+    values = to_lab(rgb) * (100 * COLOR_SCALE) if name in ("ssn", "hcssn") else rgb * np.float32(1 / 64) - 2
+    return torch.from_numpy(values)[None].movedim(-1, 1)
+
+
+@torch.no_grad()
+def superpixels(
+    name: str, network: nn.Module, picture: np.ndarray, count: int, mask: np.ndarray | None, **options: float
+) -> Runs:
+    outputs = _in_tiles(network, network_input(name, picture))
+    if name == "seal":
+        return join(affinities(outputs[0]), count, mask, options["balance"])
+    compactness = as_number(options["compactness"], "compactness")
+    features = np.ascontiguousarray(to_numpy(outputs[0].movedim(0, -1)))
+    if name == "ssn_lite":
+        runs = cluster_features(features, count, mask, 1 / (POSITION_SCALE * compactness))
+    else:
+        cell = _cell_size(picture.shape[:2], masked_count(count, mask))
+        assignment = SoftSLIC(10)(with_positions(outputs, math.sqrt(math.prod(cell)) / compactness), cell)
+        runs = numbered(to_numpy(seeds_of(best_candidates(assignment, cell), cell)[0]), mask)[0]
+    return connect(runs, 32 * features, count)  # It rounds squared distances to whole numbers.
+
+
+def affinities(logits: Tensor) -> list[np.ndarray]:
+    down, right = to_numpy(logits.detach().sigmoid())
+    return [down[:-1], right[:, :-1]]
+
+
+def _in_tiles(network: nn.Module, inputs: Tensor) -> Tensor:
+    device, (height, width) = next(network.parameters()).device, inputs.shape[2:]
+
+    def tile(y: int, x: int) -> Tensor:
+        top, left = max(y - _MARGIN, 0), max(x - _MARGIN, 0)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            outputs = network(inputs[..., top : y + _TILE + _MARGIN, left : x + _TILE + _MARGIN].to(device))
+        return outputs[..., y - top : y - top + _TILE, x - left : x - left + _TILE]
+
+    return torch.cat([torch.cat([tile(y, x) for x in range(0, width, _TILE)], 3) for y in range(0, height, _TILE)], 2)
+
+
+def _cell_size(size: tuple[int, ...], count: int) -> tuple[int, int]:
+    """Whole sides, about square, that give about `count` cells."""
+    side = math.sqrt(math.prod(size) / count)
+    ideal = [max(side, side**2 / other) for other in size[::-1]]  # A strip has one row of long cells.
+    choices = product(*(range(max(int(each) - 1, 1), int(each) + 3) for each in ideal))
+
+    def badness(cell: Any) -> float:
+        return abs(math.log(math.prod(grid_of(size, cell)) / count)) + math.log(cell[0] / cell[1]) ** 2
+
+    rows, columns = min(choices, key=badness)
+    return rows, columns
