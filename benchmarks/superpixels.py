@@ -38,7 +38,7 @@ OURS = (
 
 
 def seeds(image: np.ndarray, count: int) -> np.ndarray:
-    method = cv2.ximgproc.createSuperpixelSEEDS(image.shape[1], image.shape[0], 3, count, 4)
+    method = cv2.ximgproc.createSuperpixelSEEDS(image.shape[1], image.shape[0], 3, 2 * count, 4)  # It gives about half.
     method.iterate(cv2.cvtColor(image, cv2.COLOR_RGB2LAB), 4)
     return method.getLabels()
 

@@ -36,7 +36,8 @@ class SSN(nn.Module):
                 assignments.insert(0, self.clusterings[level - 1](fine, x))
             whole = decode(x, assignments) if self.clusterings else upsample(x, 2**level, lab.shape[2:])
             branches.append(whole.to(x.dtype))
-        return torch.cat([self.fuse(torch.cat(branches, 1)).float(), lab], 1)
+        # Scaled up, the learned features can outweigh the colours early in training.
+        return torch.cat([8 * self.fuse(torch.cat(branches, 1)).float(), lab], 1)
 
 
 class _Trunk(nn.Module):
@@ -72,30 +73,21 @@ class LiteSSN(nn.Module):
     def forward(self, rgb: Tensor) -> Tensor:
         learned = self.trunk(rgb)
         with torch.autocast(rgb.device.type, enabled=False):
-            return 3 * (rgb.movedim(1, -1) @ self.colors + learned.movedim(1, -1)).movedim(-1, 1)
-
-
-class AffinityNet(nn.Module):
-    """From RGB around 0 to the logits `[B, 2, H, W]` that a pixel belongs with the one below, and the one right."""
-
-    def __init__(self, width: int = 32) -> None:
-        super().__init__()
-        self.trunk = _Trunk(width, 4)
-
-    def forward(self, rgb: Tensor) -> Tensor:
-        padded = functional.pad(rgb, (0, 1, 0, 1), "replicate")
-        steps = torch.stack([(each - rgb).abs().sum(1) for each in (padded[..., 1:, :-1], padded[..., :-1, 1:])], 1)
-        # The colour step places a boundary to the pixel, and the trunk says how much it matters here.
-        context, gain = self.trunk(rgb).chunk(2, 1)
-        return 3 + context - functional.softplus(gain) * (steps + 0.02).log().add(2)
+            return 10 * (rgb.movedim(1, -1) @ self.colors + learned.movedim(1, -1)).movedim(-1, 1)
 
 
 PIXEL_NETS: dict[str, Callable[..., nn.Module]] = {
     "ssn": SSN,
     "hcssn": lambda **options: SSN(True, **options),
     "ssn_lite": LiteSSN,
-    "seal": AffinityNet,
+    "seal": LiteSSN,
 }
+
+
+def odds_apart(features: Tensor, axis: int, step: int = 1) -> Tensor:
+    """The odds that each pixel and the one `step` further along `axis` lie in different segments."""
+    pairs = features.size(axis) - step
+    return (features.narrow(axis, step, pairs) - features.narrow(axis, 0, pairs)).square().sum(1) / 100 + 1e-3
 
 
 def with_positions(features: Tensor, cell: float) -> Tensor:

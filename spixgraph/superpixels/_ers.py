@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spixgraph.core.arrays import as_number
-from spixgraph.core.jit import inline, kernel
+from spixgraph.core.jit import inline, kernel, root_of
 from spixgraph.core.runs import Runs, numbered
 from spixgraph.superpixels.method import Method
 
@@ -62,14 +62,6 @@ def _x_log_x(value: float) -> float:
     return value * math.log(value) if value > 0 else 0.0
 
 
-@inline
-def _root(parent: np.ndarray, item: int) -> int:
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item
-
-
 @kernel
 def _sink(gains: np.ndarray, edges: np.ndarray, size: int, place: int, gain: float, edge: int) -> None:
     """Put an entry into a heap with four children a node, the highest gain on top."""
@@ -110,7 +102,7 @@ def _greedy(ends: np.ndarray, weights: np.ndarray, pixels: int, inside: int, joi
 
     while joins > 0 and left > 0:
         edge = int(edges[0])
-        a, b = _root(parent, np.int32(ends[edge, 0])), _root(parent, np.int32(ends[edge, 1]))
+        a, b = root_of(parent, np.int32(ends[edge, 0])), root_of(parent, np.int32(ends[edge, 1]))
         if a != b:
             gain = rate(edge) - scale * (crowding[size[a] + size[b]] - crowding[size[a]] - crowding[size[b]])
             _sink(gains, edges, left, 0, gain, edge)
@@ -124,7 +116,7 @@ def _greedy(ends: np.ndarray, weights: np.ndarray, pixels: int, inside: int, joi
         left -= 1
         _sink(gains, edges, left, 0, gains[left], edges[left])
     for each in range(pixels):
-        parent[each] = _root(parent, parent[each])
+        parent[each] = root_of(parent, parent[each])
     return parent
 
 

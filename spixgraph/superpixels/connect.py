@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from spixgraph.core.jit import inline, kernel
+from spixgraph.core.jit import kernel, root_of
 from spixgraph.core.runs import OUTSIDE, Runs, contacts
 from spixgraph.superpixels.color import mixing
 
@@ -63,21 +63,13 @@ def _largest_of_its_label(label: np.ndarray, piece: np.ndarray, area: np.ndarray
     return chosen
 
 
-@inline
-def _root(parent: np.ndarray, item: int) -> int:
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item
-
-
 @kernel
 def _find_pieces(label: np.ndarray, same: np.ndarray) -> tuple[np.ndarray, int]:
     parent = np.empty(len(label), np.uint32)
     for run in range(len(label)):
         parent[run] = run
     for contact in range(len(same) - 1, -1, -1):  # Reading order, which keeps the trees flat.
-        a, b = _root(parent, parent[same[contact, 0]]), _root(parent, same[contact, 1])
+        a, b = root_of(parent, parent[same[contact, 0]]), root_of(parent, same[contact, 1])
         parent[max(a, b)] = min(a, b)
     piece = np.empty(len(label), np.int32)
     count = 0
@@ -179,9 +171,9 @@ def _absorb(touching: np.ndarray, piece: np.ndarray, kept: np.ndarray, color: np
             nearest[a], nearest[b] = min(nearest[a], key | b), min(nearest[b], key | a)
         for each in range(count):
             if (nearest[each] != nobody) & (not kept[each]):
-                owner[each] = _root(owner, np.uint32(nearest[each]))
+                owner[each] = root_of(owner, np.uint32(nearest[each]))
         for each in range(count):
-            owner[each] = _root(owner, owner[each])
+            owner[each] = root_of(owner, owner[each])
         before, remaining = remaining, np.uint64(0)
         for contact in range(before):
             a, b = owner[touching[contact, 0]], owner[touching[contact, 1]]

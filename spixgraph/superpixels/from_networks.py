@@ -15,7 +15,7 @@ from spixgraph.core.arrays import as_number, to_numpy
 from spixgraph.core.runs import Runs, numbered
 from spixgraph.models.folder import WEIGHTS, find_model, load_weights, read_config
 from spixgraph.models.hardware import has_bfloat16, pick_device
-from spixgraph.models.pixel_nets import COLOR_SCALE, PIXEL_NETS, POSITION_SCALE, with_positions
+from spixgraph.models.pixel_nets import COLOR_SCALE, PIXEL_NETS, POSITION_SCALE, odds_apart, with_positions
 from spixgraph.nn.candidates import best_candidates, grid_of, seeds_of
 from spixgraph.nn.soft_slic import SoftSLIC
 from spixgraph.superpixels._ers import join
@@ -26,6 +26,7 @@ from spixgraph.superpixels.seeds import masked_count
 
 # Large images go through in tiles, with margins wider than any of the networks can see.
 _TILE, _MARGIN = 768, 48
+_SHARPNESS = 16
 _loading = threading.Lock()
 
 
@@ -72,12 +73,12 @@ def superpixels(
         cell = _cell_size(picture.shape[:2], masked_count(count, mask))
         assignment = SoftSLIC(10)(with_positions(outputs, math.sqrt(math.prod(cell)) / compactness), cell)
         runs = numbered(to_numpy(seeds_of(best_candidates(assignment, cell), cell)[0]), mask)[0]
-    return connect(runs, 32 * features, count)  # It rounds squared distances to whole numbers.
+    return connect(runs, 4 * features, count)  # It rounds squared distances to whole numbers.
 
 
-def affinities(logits: Tensor) -> list[np.ndarray]:
-    down, right = to_numpy(logits.detach().sigmoid())
-    return [down[:-1], right[:, :-1]]
+def affinities(features: Tensor) -> list[np.ndarray]:
+    """Of `[C, H, W]`, along each axis. People seldom agree on a boundary to the pixel, so low odds count."""
+    return [to_numpy(odds_apart(features[None].detach(), axis)[0].add(1).pow(-_SHARPNESS)) for axis in (2, 3)]
 
 
 def _in_tiles(network: nn.Module, inputs: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The tasks that train a superpixel method's network."""
 
+from itertools import product
 from typing import Any, ClassVar
 
 import numpy as np
@@ -7,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from spixgraph.core.arrays import to_numpy
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import unique
 from spixgraph.metrics.superpixels import asa, boundary_recall
-from spixgraph.models.pixel_nets import PIXEL_NETS, with_positions
+from spixgraph.models.pixel_nets import PIXEL_NETS, odds_apart, with_positions
 from spixgraph.nn.soft_slic import SoftSLIC, compactness_loss, reconstruction_loss
 from spixgraph.pipelines.predictor import SuperpixelPredictor
 from spixgraph.superpixels._ers import join
@@ -18,54 +20,78 @@ from spixgraph.superpixels.from_networks import affinities, network_input
 from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.task import Task, scored_by
 
-_MOST_VALIDATED = 25
+_MOST_VALIDATED, _CACHED_PIXELS, _ANNOTATORS = 16, 200_000_000, 4
+_BOUNDARY_WEIGHT, _RECONSTRUCTION_WEIGHT = 4, 0.5
 
 
 class SSNTask(Task):
-    """`ssn` and `hcssn`. An epoch takes eight crops of each image, each with one annotator's segments."""
+    """Learns from small crops, chosen mostly where segments meet. An epoch takes 32 of each image."""
 
     pipeline = SuperpixelPredictor
     recipe = "default"
-    reads_images, repeats = True, 8
-    settings: ClassVar = {"epochs": 4, "batch_size": 4, "learning_rate": 3e-3}
-    options: ClassVar = {"width": 64, "crop": 128, "cell": 16}
+    reads_images, repeats = True, 32
+    settings: ClassVar = {"epochs": 4, "batch_size": 8, "learning_rate": 3e-3, "weight_decay": 0.01}
+    options: ClassVar = {"width": 64, "crop": 64, "cell": 16}
 
     def __init__(self, *shared: Any, crop: int, cell: int, **options: Any) -> None:
         super().__init__(*shared)
-        if crop < max(2 * cell, 8):
-            raise ValueError(f"crop is {crop}. Pass at least 8, and at least two cells of {cell}.")
+        if crop < max(2 * cell, 16):
+            raise ValueError(f"crop is {crop}. Pass at least 16, and at least two cells of {cell}.")
         self.name, self.crop, self.cell = self.config["task"], crop, cell
         self.config |= {"recipe": self.train.record(), "network": options, "crop": crop}
         self.model = PIXEL_NETS[self.name](**options)
+        self._cache: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self._room = _CACHED_PIXELS
 
     def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
         inputs, segments = zip(*(self._crop(index % len(self.train)) for index in indices), strict=True)
-        outputs = model(torch.cat(inputs).contiguous(memory_format=torch.channels_last).to(self.device))
+        features = model(torch.cat(inputs).contiguous(memory_format=torch.channels_last).to(self.device))
+        labels = torch.from_numpy(np.stack(segments)).to(self.device)
         with torch.autocast(self.device.type, enabled=False):
-            return self._loss(outputs, np.stack(segments))
+            return _pair_loss(features.contiguous(), labels) + self._method_loss(features, labels[:, 0].long())
 
-    def _loss(self, outputs: Tensor, segments: np.ndarray) -> Tensor:
-        features, labels = with_positions(outputs, self.cell), torch.from_numpy(segments).to(self.device)
+    def _method_loss(self, features: Tensor, segments: Tensor) -> Tensor:
+        features = with_positions(features, self.cell)
         assignment = SoftSLIC(5)(features, self.cell)
         # The few segments that share one of 16 channels seldom touch.
-        target = (functional.one_hot(labels % 16, 16) * (labels >= 0)[..., None]).float().movedim(-1, 1)
+        target = (functional.one_hot(segments % 16, 16) * (segments >= 0)[..., None]).float().movedim(-1, 1)
         compactness = compactness_loss(assignment, features[:, -2:].detach(), self.cell)
-        return reconstruction_loss(assignment, target, self.cell) + 1e-5 * compactness
+        return _RECONSTRUCTION_WEIGHT * reconstruction_loss(assignment, target, self.cell) + 1e-5 * compactness
+
+    def _load(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """The picture, and each annotator's segments from 0, with -1 for the pixels that do not count."""
+        if index in self._cache:
+            return self._cache[index]
+        image, truths = self.train.annotated(index)
+        numbers = [
+            np.where(each == self.train.ignore, -1, unique(each.ravel())[1].reshape(each.shape)) for each in truths
+        ]
+        padding = [(0, max(self.crop - side, 0)) for side in image.shape[:2]]
+        loaded = (
+            np.pad(to_uint8(image), [*padding, (0, 0)], "edge"),
+            np.pad(numbers, [(0, 0), *padding], constant_values=-1),
+        )
+        self._room -= loaded[1].size
+        if self._room >= 0:
+            self._cache[index] = loaded
+        return loaded
 
     def _crop(self, index: int) -> tuple[Tensor, np.ndarray]:
-        """A network's input, and segments from 0 with -1 for the pixels that do not count."""
-        number, annotator, mirror, *places = torch.randint(2**31, (5,)).tolist()
-        image, truths = self.train.annotated(index, 2 + number)
-        truth = truths[annotator % len(truths)]
-        starts = [place % max(side - self.crop + 1, 1) for place, side in zip(places, truth.shape, strict=True)]
-        window = tuple(slice(start, start + self.crop) for start in starts)
-        picture, truth = to_uint8(image)[window], truth[window]
-        if self.train.augmented and mirror % 2:
-            picture, truth = picture.swapaxes(0, 1), truth.T
-        segments = np.where(truth == self.train.ignore, -1, unique(truth.ravel())[1].reshape(truth.shape))
-        padding = [(0, self.crop - side) for side in truth.shape]
-        inputs = network_input(self.name, np.pad(picture, [*padding, (0, 0)], "edge"))
-        return inputs, np.pad(segments, padding, constant_values=-1).astype(np.int64)
+        (picture, segments), random = self._load(index), np.random.default_rng(int(torch.randint(2**31, ())))
+        corners = random.integers(np.subtract(picture.shape[:2], self.crop - 1), size=(3, 2))
+        windows = [(slice(y, y + self.crop), slice(x, x + self.crop)) for y, x in corners]
+        middles = [segments[0][each][4:-4:4, 4:-4:4] for each in windows]
+        variety = np.array([1 + (each != each[len(each) // 2, len(each) // 2]).sum() for each in middles])
+        window = windows[random.choice(3, p=variety / variety.sum())]
+        picture, segments = (
+            picture[window],
+            segments[:, *window][np.resize(random.permutation(len(segments)), _ANNOTATORS)],
+        )
+        if self.train.augmented and random.random() < 0.5:
+            picture, segments = picture[:, ::-1], segments[..., ::-1]
+        if self.train.augmented and random.random() < 0.5:
+            picture, segments = picture.swapaxes(0, 1), segments.swapaxes(1, 2)
+        return network_input(self.name, np.ascontiguousarray(picture)), segments
 
     def validate(self) -> dict[str, float]:
         chosen = self.val.every(-(-len(self.val) // _MOST_VALIDATED))
@@ -81,38 +107,61 @@ class SSNTask(Task):
         return dict(zip(("asa", "boundary_recall", "superpixels"), np.mean(rows, 0).tolist(), strict=True))
 
 
+def _pair_loss(features: Tensor, segments: Tensor) -> Tensor:
+    """The cross-entropy of near pairs of pixels against the annotators' votes `[B, A, H, W]`.
+
+    It teaches a network far sooner than the methods' own losses do.
+    """
+    total = features.new_zeros(())
+    for axis, (least, beyond) in product((2, 3), ((1, 5), (5, 13))):
+        step = int(torch.randint(least, beyond, ()))
+        here, there = (segments.narrow(axis, start, segments.size(axis) - step) for start in (0, step))
+        known = (here >= 0) & (there >= 0)
+        same, apart = ((each & known).float().mean(1) for each in (here == there, here != there))
+        total = total + _cross_entropy(odds_apart(features, axis, step), same, _BOUNDARY_WEIGHT * apart)
+    return total / 4
+
+
+def _cross_entropy(odds: Tensor, same: Tensor, apart: Tensor) -> Tensor:
+    return (same * odds.log1p() + apart * odds.reciprocal().log1p()).mean()
+
+
 class LiteTask(SSNTask):
-    settings: ClassVar = {"epochs": 8, "batch_size": 4, "learning_rate": 1e-2}
-    options: ClassVar = {"width": 16, "crop": 128, "cell": 16}
+    settings: ClassVar = SSNTask.settings | {"epochs": 12, "learning_rate": 1e-2}
+    options: ClassVar = SSNTask.options | {"width": 16}
+
+    def _method_loss(self, features: Tensor, segments: Tensor) -> Tensor:
+        return features.new_zeros(())
 
 
 class SEALTask(SSNTask):
-    settings: ClassVar = {"epochs": 5, "batch_size": 4, "learning_rate": 5e-3}
-    options: ClassVar = {"width": 32, "crop": 128, "cell": 16}
+    settings: ClassVar = SSNTask.settings | {"epochs": 5, "learning_rate": 7e-3}
+    options: ClassVar = SSNTask.options | {"width": 32}
 
-    def _loss(self, outputs: Tensor, segments: np.ndarray) -> Tensor:
+    def _method_loss(self, features: Tensor, segments: Tensor) -> Tensor:
         count = (self.crop // self.cell) ** 2
-        found = [join(affinities(each), count, None, 0.5).paint() for each in outputs]
-        targets = np.stack([segmentation_aware_targets(*pair) for pair in zip(found, segments, strict=True)], 1)
-        same, weight = torch.from_numpy(targets).to(outputs)
-        return functional.binary_cross_entropy_with_logits(outputs, same, weight)
+        found = [join(affinities(each), count, None, 0.5).paint() for each in features]
+        leaks = [leak_weights(*pair) for pair in zip(found, to_numpy(segments), strict=True)]
+        total = features.new_zeros(())
+        for axis, weights in enumerate(zip(*leaks, strict=True), 2):
+            apart = torch.from_numpy(np.stack(weights)).to(features)
+            total = total + _cross_entropy(odds_apart(features, axis), torch.zeros_like(apart), apart)
+        return total / 2
 
 
-def segmentation_aware_targets(superpixels: np.ndarray, segments: np.ndarray) -> np.ndarray:
-    """The target and the weight of each pixel's pair with the one below and the one right, as `[2, 2, H, W]`.
+def leak_weights(superpixels: np.ndarray, segments: np.ndarray) -> list[np.ndarray]:
+    """The segmentation-aware weight of each pixel's pair with the next one, along each axis.
 
-    A true boundary that a superpixel crosses weighs more: it shares the pixels that this superpixel leaks.
+    The pixels that a superpixel leaks are shared out among the true boundaries that it crosses.
     """
     known = segments >= 0
     table = np.zeros((superpixels.max() + 1, segments.max() + 2))
     np.add.at(table, (superpixels[known], segments[known]), 1)
-    leaked = table.sum(1) - table.max(1)
-
-    def next_to(labels: np.ndarray) -> np.ndarray:
-        padded = np.pad(labels, (0, 1), constant_values=-1)
-        return np.stack([padded[1:, :-1], padded[:-1, 1:]])
-
-    counted, same = known & (next_to(segments) >= 0), next_to(segments) == segments
-    crossed = counted & ~same & (next_to(superpixels) == superpixels)
-    crossings = np.bincount(superpixels.ravel(), crossed.sum(0).ravel())
-    return np.stack([same, counted + crossed * (leaked / crossings.clip(min=1))[superpixels]])
+    pairs = (np.s_[:-1], np.s_[1:]), (np.s_[:, :-1], np.s_[:, 1:])
+    crossed = [
+        known[a] & known[b] & (segments[a] != segments[b]) & (superpixels[a] == superpixels[b]) for a, b in pairs
+    ]
+    owners = [superpixels[a] for a, _ in pairs]
+    crossings = sum(np.bincount(own[each], minlength=len(table)) for own, each in zip(owners, crossed, strict=True))
+    share = (table.sum(1) - table.max(1)) / np.maximum(crossings, 1)
+    return [each * share[own] for own, each in zip(owners, crossed, strict=True)]

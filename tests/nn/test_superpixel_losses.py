@@ -7,7 +7,7 @@ from helpers import dense_assignment
 from scipy.stats import entropy
 
 from spixgraph import nn
-from spixgraph.training.superpixels import segmentation_aware_targets
+from spixgraph.training.superpixels import leak_weights
 
 
 def test_the_three_losses_of_rim_match_their_formulas():
@@ -48,7 +48,6 @@ def test_soft_slic_and_its_losses_match_dense_formulas(channels):
 
 def test_a_crossed_boundary_shares_its_superpixels_leak():
     superpixels, segments = np.array([[0, 0, 0, 0, 0, 1, 1]] * 2), np.array([[0, 0, 0, 1, 1, 2, -1]] * 2)
-    same, weight = segmentation_aware_targets(superpixels, segments)
-    assert same[1, 0, :5].tolist() == [1, 1, 0, 1, 0]
-    assert weight[1, 0].tolist() == [1, 1, 3, 1, 1, 0, 0]  # Four pixels leak through two crossings.
-    assert weight[0].tolist() == [[1, 1, 1, 1, 1, 1, 0], [0] * 7]
+    down, right = leak_weights(superpixels, segments)
+    assert right.tolist() == [[0, 0, 2, 0, 0, 0]] * 2  # Four pixels leak through two crossings.
+    assert not down.any()

@@ -53,7 +53,7 @@ def test_tiles_leave_no_seams(name, photograph, monkeypatch):
 
 @pytest.mark.parametrize("name", ["hcssn", "ssn_lite", "seal"])
 def test_a_method_trains_and_its_folder_is_a_method_option(name, scenes, tmp_path):
-    options = {"width": 8, "crop": 32, "cell": 8, "epochs": 2, "recipe": sg.Recipe(20), "progress": False}
+    options = {"width": 8, "crop": 32, "cell": 8, "epochs": 1, "recipe": sg.Recipe(20), "progress": False}
     history = sg.training.train(name, scenes, tmp_path, **options)
     assert history[-1]["asa"] > 0.93
     recipe, (image, truth) = sg.Recipe(20, name, {"model": str(tmp_path)}), scene(40)
