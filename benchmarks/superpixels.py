@@ -84,7 +84,9 @@ def curves(samples: list) -> dict:
 
 
 def whole(samples: list) -> dict:
-    return {name: scores(METHODS[name], 600, samples) for name in ("fast-slic", *OURS[:5])}
+    methods = {name: METHODS[name] for name in ("fast-slic", *OURS[:5])}
+    methods["ssn, oversample=1"] = partial(sg.superpixels.ssn, oversample=1)
+    return {name: scores(method, 600, samples) for name, method in methods.items()}
 
 
 def rim(samples: list) -> dict:

@@ -14,7 +14,8 @@ def ssn(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) 
     """Superpixel Sampling Networks: differentiable SLIC on learned features. Otherwise as `slic`.
 
     Args:
-        **options: `compactness` weighs the position, from about 0.5 to 4; `model` is a folder that
+        **options: `compactness` weighs the position, from about 0.5 to 4. `oversample` is how many
+            seeds there are for each superpixel before the most alike pieces merge. `model` is a folder that
             `spixgraph train ssn` wrote in place of the shipped weights, and `device` is where it runs.
     """
     return _label_map("ssn", image, n_segments, mask, options)
@@ -64,8 +65,8 @@ def _method(name: str, version: int, **defaults: Any) -> Method:
 
 # Raise a version with new shipped weights too.
 LEARNED = {
-    "ssn": _method("ssn", 1, compactness=1.25),
-    "hcssn": _method("hcssn", 1, compactness=1.25),
-    "ssn_lite": _method("ssn_lite", 1, compactness=1.75),
+    "ssn": _method("ssn", 1, compactness=1.25, oversample=2.0),
+    "hcssn": _method("hcssn", 1, compactness=1.25, oversample=2.0),
+    "ssn_lite": _method("ssn_lite", 1, compactness=1.75, oversample=2.0),
     "seal": _method("seal", 1, balance=0.5),
 }

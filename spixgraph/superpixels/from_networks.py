@@ -22,11 +22,13 @@ from spixgraph.superpixels._ers import join
 from spixgraph.superpixels._slic import cluster_features
 from spixgraph.superpixels.color import to_lab
 from spixgraph.superpixels.connect import connect
-from spixgraph.superpixels.seeds import masked_count
+from spixgraph.superpixels.seeds import masked_count, mean_area
+from spixgraph.superpixels.ward import merge_alike
 
 # Large images go through in tiles, with margins wider than any of the networks can see.
 _TILE, _MARGIN = 768, 48
-_SHARPNESS = 16
+_SHARPNESS, _MERGING_COMPACTNESS = 7, 0.5
+_MOST_PIECES = 4
 _loading = threading.Lock()
 
 
@@ -66,14 +68,17 @@ def superpixels(
     if name == "seal":
         return join(affinities(outputs[0]), count, mask, options["balance"])
     compactness = as_number(options["compactness"], "compactness")
+    seeds = round(count * as_number(options["oversample"], "oversample", least=1))
     features = np.ascontiguousarray(to_numpy(outputs[0].movedim(0, -1)))
     if name == "ssn_lite":
-        runs = cluster_features(features, count, mask, 1 / (POSITION_SCALE * compactness))
+        runs = cluster_features(features, seeds, mask, 1 / (POSITION_SCALE * compactness))
     else:
-        cell = _cell_size(picture.shape[:2], masked_count(count, mask))
+        cell = _cell_size(picture.shape[:2], masked_count(seeds, mask))
         assignment = SoftSLIC(10)(with_positions(outputs, math.sqrt(math.prod(cell)) / compactness), cell)
         runs = numbered(to_numpy(seeds_of(best_candidates(assignment, cell), cell)[0]), mask)[0]
-    return connect(runs, 4 * features, count)  # It rounds squared distances to whole numbers.
+    area = mean_area(picture, count, mask)
+    pieces = connect(runs, 4 * features, _MOST_PIECES * seeds, area / 80)  # It rounds squared distances.
+    return merge_alike(pieces, features, count, _MERGING_COMPACTNESS * compactness * POSITION_SCALE / math.sqrt(area))
 
 
 def affinities(features: Tensor) -> list[np.ndarray]:

@@ -21,7 +21,7 @@ from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.task import Task, scored_by
 
 _MOST_VALIDATED, _CACHED_PIXELS, _ANNOTATORS = 16, 200_000_000, 4
-_BOUNDARY_WEIGHT, _RECONSTRUCTION_WEIGHT = 4, 0.5
+_BOUNDARY_WEIGHT, _RECONSTRUCTION_WEIGHT, _LEAK_WEIGHT = 4, 0.5, 0.05
 
 
 class SSNTask(Task):
@@ -135,7 +135,7 @@ class LiteTask(SSNTask):
 
 
 class SEALTask(SSNTask):
-    settings: ClassVar = SSNTask.settings | {"epochs": 5, "learning_rate": 7e-3}
+    settings: ClassVar = SSNTask.settings | {"epochs": 7, "learning_rate": 7e-3}
     options: ClassVar = SSNTask.options | {"width": 32}
 
     def _method_loss(self, features: Tensor, segments: Tensor) -> Tensor:
@@ -146,7 +146,7 @@ class SEALTask(SSNTask):
         for axis, weights in enumerate(zip(*leaks, strict=True), 2):
             apart = torch.from_numpy(np.stack(weights)).to(features)
             total = total + _cross_entropy(odds_apart(features, axis), torch.zeros_like(apart), apart)
-        return total / 2
+        return _LEAK_WEIGHT * total / 2
 
 
 def leak_weights(superpixels: np.ndarray, segments: np.ndarray) -> list[np.ndarray]:

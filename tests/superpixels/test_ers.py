@@ -7,8 +7,10 @@ from helpers import assert_connected, scene
 from scipy.stats import entropy
 
 import spixgraph as sg
+from spixgraph.core.runs import encode
 from spixgraph.superpixels._ers import join
 from spixgraph.superpixels._mean_shift import filtered
+from spixgraph.superpixels.ward import merge_alike
 
 
 def greedy(weights, count, balance):
@@ -81,3 +83,11 @@ def test_mean_shift_finds_flat_regions_and_drops_small_ones():
     image[10:12, 10:12] = 255
     assert sg.metrics.covering(sg.superpixels.mean_shift(image, min_size=20), truth) > 0.99
     assert sg.superpixels.mean_shift(image, min_size=4).max() == 4
+
+
+def test_merging_keeps_a_small_distinct_piece_and_joins_large_alike_ones():
+    labels = np.array([[0, 0, 0, 1, 1, 1, 2, 3, 3, -1, 4]])
+    features = np.array([0, 0.1, 9, 1, 1], np.float32)[labels, None]
+    merged = merge_alike(encode(labels.astype(np.int32)), features, 4, 0).paint()
+    assert merged.tolist() == [[0, 0, 0, 0, 0, 0, 2, 3, 3, -1, 4]]
+    assert len(np.unique(merge_alike(encode(labels.astype(np.int32)), features, 1, 0).paint())) == 3
