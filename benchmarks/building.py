@@ -39,8 +39,8 @@ def copies(folder: Path, count: int) -> Path:
     return folder
 
 
-def epoch(dataset: torch.utils.data.Dataset) -> None:
-    for _ in DataLoader(dataset, 32, shuffle=True):
+def epoch(loader: torch.utils.data.DataLoader) -> None:
+    for _ in loader:
         pass
 
 
@@ -65,7 +65,12 @@ def main(scratch: Path) -> None:
     for pixels in (False, True):
         ours = sg.datasets.GraphFolder(scratch / "ours", pixels=pixels)[::5]
         files = OneFileAGraph(ours, scratch / f"files-{pixels}")
-        runners = {"GraphFolder": lambda _, own=ours: epoch(own), "torch.load": lambda _, own=files: epoch(own)}
+        loaders = {
+            "GraphFolder.loader": ours.loader(32, shuffle=True),
+            "GraphFolder in PyG's DataLoader": DataLoader(ours, 32, shuffle=True),
+            "torch.load in PyG's DataLoader": DataLoader(files, 32, shuffle=True),
+        }
+        runners = {name: lambda _, own=loader: epoch(own) for name, loader in loaders.items()}
         report(f"Reading {len(ours)} graphs in shuffled batches of 32, pixels={pixels}", race(runners, [None], 3))
 
 

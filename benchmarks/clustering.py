@@ -82,7 +82,7 @@ def inference(backbone: str, size: list[int]) -> None:
             for title, (name, options) in group.items()
         }
         networks = {title: each.eval().to(memory_format=torch.channels_last) for title, each in networks.items()}
-        report(f"{backbone} on {size}, float32", race(networks, [torch.rand(1, 3, *size)] * 3, 3))
+        report(f"{backbone} on {size}, float32", race(networks, [torch.rand(1, 3, *size)] * 3, 7))
 
 
 if __name__ == "__main__":

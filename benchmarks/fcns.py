@@ -16,6 +16,7 @@ COMPARED = {
     "hcfcn_graph": {"architecture": "hcfcn_graph"},
 }
 SHORT = {name: {"architecture": name} for host in ("fpn", "pspnet", "deeplabv3") for name in (host, f"hc{host}")}
+SHORT["hcfcn32s-short"] = {"architecture": "hcfcn32s"}
 SHORT["hcfcn32s-dcn"] = {"architecture": "hcfcn32s", "deformable": True}
 THIN = {"pole": "2", "sign": "6", "pedestrian": "9", "bicyclist": "10"}
 

@@ -13,6 +13,12 @@ def felzenszwalb(image: np.ndarray) -> np.ndarray:
     return segmentation.felzenszwalb(image, 300, 0.8, 200)
 
 
+def people(truths: tuple[list[np.ndarray], ...]) -> dict[str, float]:
+    """Each annotator against the others of the same image."""
+    pairs = [([one], each[:place] + each[place + 1 :]) for each in truths for place, one in enumerate(each)]
+    return sg.metrics.evaluate_partitions(*zip(*pairs, strict=True)).at(0)
+
+
 def main() -> None:
     images, truths = zip(*bsds(), strict=True)
     segmenter = sg.Segmenter.from_pretrained("accurate")
@@ -22,6 +28,7 @@ def main() -> None:
     for name, maps in (("accurate", (each.cut() for each in hierarchies)), ("felzenszwalb", map(felzenszwalb, images))):
         scores = sg.metrics.evaluate_partitions(([labels] for labels in maps), truths).at(0)
         print(f"  {name}:", ", ".join(f"{key} {value:.4f}" for key, value in scores.items() if key != "threshold"))
+    print("  annotators:", people(truths))
 
     start = time.perf_counter()
     result = sg.metrics.evaluate_hierarchies(hierarchies, truths, 99)

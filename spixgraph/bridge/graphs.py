@@ -1,6 +1,6 @@
 """Assignments to graphs, and node values back to pixels. Only label maps visit the CPU."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from spixgraph.graph.pooling import unpool
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.nn.candidates import Cell
-from spixgraph.nn.pooling import pool_pixels
+from spixgraph.nn.pooling import pool_pixels, unpool_pixels
 from spixgraph.superpixels.connect import split_pieces
 
 
@@ -73,10 +73,11 @@ def graph_to_pixels(
     Given the probabilities that made `batch`, each pixel blends the clusters that have nodes, and
     gradients reach the probabilities too. Without them, each pixel takes the value of its node.
     """
-    painted: Any = unpool(values, batch)
     assignment = None if assignment is None else torch.as_tensor(assignment)
     if assignment is None or (assignment.ndim == 3 and not assignment.is_floating_point()):
-        return painted
+        return cast(Tensor, unpool(values, batch))
+    if len(values) != batch.num_nodes:
+        raise ValueError(f"values has {len(values)} rows. Pass one for each node: {batch.num_nodes}.")
     if "ptr" not in batch:
         return graph_to_pixels(values, Batch.from_data_list([batch]), assignment, cell_size)[0]
     if values.ndim == 1:
@@ -86,11 +87,16 @@ def graph_to_pixels(
         raise ValueError("the graphs were not made from this assignment and cell_size. Pass the same ones again.")
     nodes, clusters = _largest_pieces(batch, weights.count)
     with torch.autocast(values.device.type, enabled=False):
-        rows = _with_ones(values.index_select(0, nodes).to(torch.result_type(values, weights.winning)))
-        rest = weights.rest_to_pixels(
-            rows.new_zeros(len(batch) * weights.count, rows.size(1)).index_copy(0, clusters, rows)
-        )
-    return (painted * weights.winning + rest[:, :-1]) / (weights.winning + rest[:, -1:])
+        values = values.to(torch.result_type(values, weights.winning))
+
+        def from_the_rest(rows: Tensor) -> Tensor:
+            table = rows.new_zeros(len(batch) * weights.count, rows.size(1))
+            return weights.rest_to_pixels(table.index_copy(0, clusters, rows.index_select(0, nodes)))
+
+        # Both terms get one memory layout: mixing two is several times slower.
+        own = unpool_pixels(values, batch.label_map, channels_last=cell_size is not None)
+        share = (weights.winning + from_the_rest(torch.ones_like(values[:, :1]))).reciprocal()
+        return from_the_rest(values).addcmul(own, weights.winning) * share
 
 
 def _graph(labels: np.ndarray, recipe: Recipe, connected: bool) -> RegionGraph:
@@ -121,7 +127,3 @@ def _largest_pieces(batch: Any, count: int) -> tuple[Tensor, Tensor]:
     clusters, order = (batch.batch * count + batch.cluster)[by_size].sort(stable=True)
     is_first = clusters.diff(prepend=clusters.new_full((1,), -1)) > 0
     return by_size[order][is_first], clusters[is_first]
-
-
-def _with_ones(rows: Tensor) -> Tensor:
-    return torch.cat([rows, rows.new_ones(len(rows), 1)], 1)

@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch_geometric.data import Dataset
+from torch_geometric.data import Batch, Dataset
+from torch_geometric.loader import DataLoader
+from torch_geometric.utils import cumsum
 
 from spixgraph.core.overlap import Overlap
-from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels
+from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
 from spixgraph.datasets.store import Store, decode_name, explained, unfinished
 from spixgraph.datasets.summary import statistics
 from spixgraph.graph.columns import Columns
@@ -107,17 +109,42 @@ class GraphFolder(Dataset):
         return len(self._ids)
 
     def get(self, idx: int) -> RegionGraph:
+        values, lengths = self._read(idx)
+        if self.pixels:
+            values["pixel_index"] = paint_pixels(lengths, values["pixel_index"])
+        return RegionGraph.from_arrays(values)
+
+    def loader(self, batch_size: int = 1, shuffle: bool = False, **options: Any) -> Any:
+        """The batches of PyG's `DataLoader`, which takes the same arguments, but sooner with pixel maps.
+
+        That one copies each pixel map twice, and this paints a whole batch's once.
+        """
+        if self.transform is not None or not self.pixels or options.keys() & {"follow_batch", "exclude_keys"}:
+            return DataLoader(self, batch_size, shuffle, **options)
+        indices: Any = self.indices()
+        return torch.utils.data.DataLoader(indices, batch_size, shuffle, collate_fn=self._batch, **options)
+
+    def _batch(self, indices: list[int]) -> Any:
+        graphs, lengths = zip(*map(self._read, indices), strict=True)
+        batch = Batch.from_data_list([RegionGraph.from_arrays(values) for values in graphs])
+        batch.pixel_index = torch.from_numpy(paint_pixels(np.concatenate(lengths), batch.pixel_index.numpy()))
+        batch._slice_dict["pixel_index"] = cumsum(batch.image_size.prod(1))  # Where `batch[i]` cuts it.
+        return batch
+
+    def _read(self, idx: int) -> tuple[dict[str, Any], Any]:
+        """A graph's values with one `pixel_index` for each run of pixels, and the lengths of those runs."""
+        lengths = None
         tables = ["graph", *["pixels"] * self.pixels, *["overlaps"] * bool(self.node_classes)]
         with self._row(idx, tables) as (name, graph_class, count, blobs):
             values = decode_graph(blobs["graph"])
             values |= {"num_nodes": count, "columns": self.columns, "name": name}
             if self.pixels:
-                values["pixel_index"] = decode_pixels(blobs["pixels"], values["image_size"][0].tolist())
+                lengths, values["pixel_index"] = decode_pixels(blobs["pixels"], values["image_size"][0].tolist())
             if self.node_classes:
                 values |= self._node_targets(decode_overlaps(blobs["overlaps"], count)[0], count)
         if self.graph_classes:
             values["graph_y" if self.node_classes else "y"] = np.array([self._class_of.get(graph_class, IGNORED)])
-        return RegionGraph.from_arrays(values)
+        return values, lengths
 
     def overlaps(self, index: int) -> list[Overlap]:
         """For each annotator, how many pixels each node shares with each true segment."""

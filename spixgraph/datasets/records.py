@@ -100,15 +100,24 @@ def decode_graph(blob: bytes) -> dict[str, Any]:
     return {key: array.astype(_DTYPES.get(key, array.dtype), copy=False) for key, array in load(blob).items()}
 
 
-def decode_pixels(blob: bytes, shape: list[int]) -> np.ndarray:
-    """The flat label map."""
+def decode_pixels(blob: bytes, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The lengths and the nodes of the flat label map's runs."""
     stored = load(blob)
-    stop = np.cumsum(stored["length"], dtype=np.uint64)
+    lengths, nodes = stored["length"], stored["node"]
     # The painting kernel checks no bounds.
-    if stored["length"].dtype.kind != "u" or stored["node"].shape != stop.shape or stop[-1] != math.prod(shape):
+    if (
+        lengths.dtype.kind != "u"
+        or lengths.itemsize > 4
+        or nodes.shape != lengths.shape
+        or lengths.sum() != math.prod(shape)
+    ):
         raise ValueError("its pixel map does not fit its image")
-    one_row = Runs((1, int(stop[-1])), np.array([0, len(stop)], np.uint32), stop.astype(np.uint32), stored["node"])
-    return one_row.relabelled(one_row.label.astype(np.int32)).paint()[0]
+    return lengths, nodes.astype(np.int64)
+
+
+def paint_pixels(lengths: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    stop = np.cumsum(lengths, dtype=np.int64)
+    return Runs((1, int(stop[-1])), np.array([0, len(stop)], np.uint32), stop, nodes).paint()[0]
 
 
 def decode_overlaps(blob: bytes, count: int) -> list[Overlap]:

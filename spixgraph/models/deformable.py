@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torchvision.ops import deform_conv2d
 
+_PACE = 0.02  # At the pace of the other weights, Adam throws the offsets pixels away within a few steps.
+
 
 class DeformableConv(nn.Module):
     """Starts out computing exactly what `plain` does: its offsets are zero, and its mask is twice a sigmoid."""
@@ -20,7 +22,7 @@ class DeformableConv(nn.Module):
             nn.init.zeros_(parameter)
 
     def forward(self, x: Tensor) -> Tensor:
-        offset, mask = self.steer(x).to(self.weight.dtype).split([2 * self.taps, self.taps], 1)
+        offset, mask = (_PACE * self.steer(x).to(self.weight.dtype)).split([2 * self.taps, self.taps], 1)
         with torch.autocast(x.device.type, enabled=False):
             x = x.to(self.weight.dtype)
             return deform_conv2d(x, offset, self.weight, self.bias, *self.geometry, 2 * mask.sigmoid())

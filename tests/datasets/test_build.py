@@ -295,3 +295,13 @@ def test_a_split_with_another_name_is_built_too(tmp_path, out):
         scene_folder(tmp_path / "data" / split, 1)
     build(tmp_path / "data", out)
     assert (GraphFolder(out).splits, GraphFolder(out).graph_classes) == ({"dev": 1, "train": 1}, [])
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_our_loader_gives_the_stock_loaders_batches(root, out, workers):
+    scene_folder(root, 2, start=9, height=31)
+    build(root, out)
+    dataset = GraphFolder(out)[[5, 0, 3, 4, 1]]
+    for ours, stock in zip(dataset.loader(3, num_workers=workers), DataLoader(dataset, 3), strict=True):
+        assert_same_graph(ours, stock)
+        assert_same_graph(ours[1], stock[1])
