@@ -21,8 +21,8 @@ def listed(items: Sequence[Any], most: int = 12) -> str:
 
 
 def is_tensor(value: Any) -> bool:
-    torch = sys.modules.get("torch")  # Nothing is a tensor until the caller has loaded torch.
-    return torch is not None and isinstance(value, torch.Tensor)
+    # Nothing is a tensor until torch has loaded, which another thread may be in the middle of.
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def to_numpy(value: Any) -> np.ndarray:

@@ -194,8 +194,10 @@ class _Build:
         """Build what is missing. False if a colour image turned up among grey ones, and all must start again."""
         jobs = self._jobs()
         while self.layout is None:
-            if not (first := list(encode_all(self.encoder, islice(jobs, _VOTERS), submit, workers))):
+            # One image goes alone, so that libraries and weights load in one thread.
+            if not (first := list(encode_all(self.encoder, islice(jobs, 1), submit, workers))):
                 return True
+            first += encode_all(self.encoder, islice(jobs, _VOTERS - 1), submit, workers)
             jobs = chain(self._settle_layout(first), jobs)
         encoder = self.encoder
         if self.layout["bands"] == 3:

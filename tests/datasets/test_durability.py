@@ -17,7 +17,8 @@ from spixgraph.datasets import GraphFolder
 COUNT = 60
 # The command, slowed so that there is time to interrupt it.
 SLOW_COMMAND = """
-import time
+import signal, time
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits ignoring it.
 from spixgraph.cli import main
 from spixgraph.datasets import building, samples
 building._COMMIT_SECONDS = 0.05
@@ -86,6 +87,13 @@ def test_building_loads_no_torch(root, tmp_path):
     )
     assert "numba" in imports.stderr
     assert " torch" not in imports.stderr
+
+
+def test_threads_may_be_the_first_to_load_torch(tmp_path):
+    (scene_folder(tmp_path, 6) / "images/000.png").write_bytes(b"")
+    arguments = command("build", tmp_path, "-o", tmp_path / "graphs", "--method", "ssn_lite", "--workers", 4)
+    result = subprocess.run(arguments, capture_output=True, text=True)
+    assert "5 built" in result.stdout, result.stderr
 
 
 def test_ray_writes_the_same_store_though_a_worker_is_killed(root, tmp_path, monkeypatch):
