@@ -14,8 +14,11 @@ CONFIG, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
 
 
-def save_model(folder: PathLike, config: dict[str, Any], network: nn.Module) -> None:
-    write_tensors(Path(folder) / WEIGHTS, network.state_dict())
+def save_model(folder: PathLike, config: dict[str, Any], network: nn.Module, half: bool = False) -> None:
+    """`half` stores the matrices and filters in 16 bits. Vectors keep their range, which variances need."""
+    tensors = network.state_dict()
+    narrow = {key: each.half() for key, each in tensors.items() if half and each.ndim > 1 and each.is_floating_point()}
+    write_tensors(Path(folder) / WEIGHTS, tensors | narrow)
     write_json(Path(folder) / CONFIG, {"format": "spixgraph-model", "version": FORMAT_VERSION, **config})
 
 

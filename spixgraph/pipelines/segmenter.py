@@ -1,18 +1,21 @@
 """Image to segments."""
 
 from dataclasses import replace
+from pkgutil import resolve_name
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.io.images import load_labels
-from spixgraph.merge.agglomeration import agglomerate
 from spixgraph.merge.hierarchy import Hierarchy, check_cut
-from spixgraph.models.merge_net import MergeNet, linear_embedding
 from spixgraph.pipelines.trained import TrainedModel
+
+_KINDS = {
+    "merge": "graph_segmenter:GraphSegmenter",
+    "dmmss": "dmmss:DMMSSSegmenter",
+}
 
 
 class Segmenter(TrainedModel):
@@ -25,13 +28,9 @@ class Segmenter(TrainedModel):
 
     @classmethod
     def _class_for(cls, task: str) -> Any:
-        if task != "merge":
+        if task not in _KINDS:
             raise ValueError(f"this model was trained for {task!r}. Use Predictor, or `spixgraph predict`.")
-        return cls
-
-    @classmethod
-    def _make_network(cls, config: dict[str, Any]) -> nn.Module:
-        return MergeNet(**config["network"])
+        return resolve_name(f"spixgraph.pipelines.{_KINDS[task]}")
 
     @property
     def threshold(self) -> float:
@@ -58,24 +57,19 @@ class Segmenter(TrainedModel):
         Args:
             superpixels: A label map to start from in place of the model's own, such as an FCN's clusters.
         """
+        return self.agglomerate(self.graph(image, mask=mask, superpixels=superpixels))
+
+    def graph(self, image: Any, *, mask: Any = None, superpixels: Any = None) -> RegionGraph:
+        """The graph of the superpixels, with all that the model needs to score it."""
         if superpixels is None:
-            return self.agglomerate(self.recipe(image, mask))
+            return self.recipe(image, mask)
         labels = load_labels(superpixels, self.recipe.volume)
-        return self.agglomerate(replace(self.recipe, method=lambda _: labels, method_options={})(image, mask))
+        return replace(self.recipe, method=lambda _: labels, method_options={})(image, mask)
 
     def agglomerate(self, graph: RegionGraph) -> Hierarchy:
-        """The hierarchy of a graph that has this model's columns."""
-        probabilities, places = self._score(graph)
-        hierarchy = agglomerate(graph, probabilities, embedding=linear_embedding(places), **self.config["merging"])
-        return replace(hierarchy, threshold=self.threshold)
+        """The hierarchy of a graph from `graph`."""
+        raise NotImplementedError
 
     def edge_probabilities(self, graph: RegionGraph) -> Tensor:
-        """For each edge, the probability that its regions belong together."""
-        return self._score(graph)[0]
-
-    @torch.no_grad()
-    def _score(self, graph: RegionGraph) -> tuple[Tensor, Tensor]:
-        if "columns" in graph:
-            self.check_columns(graph.columns)
-        logits, places = self.network(*(graph[key].to(self.device) for key in ("x", "edge_index", "edge_attr")))
-        return logits.sigmoid().mean(0).to(graph.x.device), places
+        """For each edge of a graph from `graph`, the probability that its regions belong together."""
+        raise NotImplementedError

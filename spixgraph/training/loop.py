@@ -4,6 +4,8 @@ import math
 import sys
 import time
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,7 +20,16 @@ from spixgraph.training.task import Task
 
 _CHECKPOINT_SECONDS = 30
 _WARM_UP = 0.03
-_SCHEDULES = {"cosine": lambda done: (1 + math.cos(math.pi * done)) / 2, "poly": lambda done: (1 - done) ** 0.9}
+_OPTIMIZERS: dict[str, Any] = {
+    "adamw": partial(torch.optim.AdamW, fused=True),
+    "adam": partial(torch.optim.Adam, fused=True),
+    "sgd": partial(torch.optim.SGD, momentum=0.9),
+}
+_SCHEDULES = {
+    "cosine": lambda done: (1 + math.cos(math.pi * done)) / 2,
+    "poly": lambda done: (1 - done) ** 0.9,
+    "halving": lambda done: 0.5 ** int(8 * done),
+}
 
 
 @dataclass(frozen=True)
@@ -29,8 +40,9 @@ class Settings:
         epochs: Passes over the training data.
         batch_size: Examples a step, in each process.
         learning_rate: The peak rate, after a short warm-up.
-        optimizer: "adamw", with gradients clipped to length 1, or "sgd" with momentum 0.9.
-        schedule: How the rate falls to zero: "cosine", or "poly" as (1 - progress) ** 0.9.
+        optimizer: "adamw", with gradients clipped to length 1; plain "adam"; or "sgd" with momentum 0.9.
+        schedule: How the rate falls: "cosine"; "poly" as (1 - progress) ** 0.9; or "halving" after each
+            eighth of the epochs.
         patience: Stop after this many epochs without a better validation score.
         mixed_precision: Compute in bfloat16 on hardware that has it.
     """
@@ -48,7 +60,7 @@ class Settings:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", *["patience"] * (self.patience is not None)):
             as_count(getattr(self, name), name)
-        for name, choices in (("optimizer", ("adamw", "sgd")), ("schedule", tuple(_SCHEDULES))):
+        for name, choices in (("optimizer", _OPTIMIZERS), ("schedule", _SCHEDULES)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
         as_number(self.weight_decay, "weight_decay", least=0)
@@ -67,12 +79,13 @@ def seed_torch(device: torch.device, *parts: int) -> None:
 def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress: bool = True) -> History:
     """Train, or go on from the checkpoint. Each step is seeded by its number, so a kill changes nothing."""
     device, model = processes.device, task.model.to(processes.device)
-    groups = [
-        {"params": [each for each in model.parameters() if each.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [each for each in model.parameters() if each.ndim <= 1], "weight_decay": 0.0},
-    ]
-    is_sgd = settings.optimizer == "sgd"
-    optimizer = torch.optim.SGD(groups, momentum=0.9) if is_sgd else torch.optim.AdamW(groups, fused=True)
+    groups: dict[tuple[bool, float], list[nn.Parameter]] = {(True, 1.0): [], (False, 1.0): []}
+    for name, each in model.named_parameters():
+        groups.setdefault((each.ndim > 1, task.pace(name)), []).append(each)
+    optimizer = _OPTIMIZERS[settings.optimizer](
+        {"params": members, "weight_decay": settings.weight_decay * decays, "pace": pace}
+        for (decays, pace), members in groups.items()
+    )
     state = run.load_checkpoint(model, optimizer) or {"step": 0, "loss": 0.0, "history": []}
     history: History = state["history"]
     shared = nn.parallel.DistributedDataParallel(model) if processes.count > 1 else model
@@ -115,6 +128,7 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
                 if processes.is_first and (batch == steps - 1 or time.monotonic() - saved > _CHECKPOINT_SECONDS):
                     run.save_checkpoint(model, optimizer, state)
                     saved = time.monotonic()
+    processes.on_first(lambda: task.finish(run.folder))
     return history
 
 
@@ -126,7 +140,7 @@ def _descend(loss: Tensor, optimizer: torch.optim.Optimizer, rate: float) -> Non
     if isinstance(optimizer, torch.optim.AdamW):
         nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], 1.0)
     for group in optimizer.param_groups:
-        group["lr"] = rate
+        group["lr"] = rate * group["pace"]
     optimizer.step()
 
 

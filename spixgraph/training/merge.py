@@ -1,9 +1,9 @@
 """The merge task: which neighbouring superpixels lie in one segment."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,10 +11,10 @@ from torch_geometric.data import Batch
 
 from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.graph.targets import majorities
-from spixgraph.metrics.benchmark import Benchmark, even_thresholds, summarise
-from spixgraph.metrics.regions import score_groupings
 from spixgraph.models.merge_net import MergeNet, together
+from spixgraph.pipelines.graph_segmenter import GraphSegmenter
 from spixgraph.pipelines.segmenter import Segmenter
+from spixgraph.training.cuts import Judged, best_cut, report_cut
 from spixgraph.training.task import Task, need_truths
 
 _ANCHORS, _NEARNESS, _PAIR_WEIGHT = 64, 4, 0.3
@@ -65,14 +65,8 @@ class MergeTask(Task):
         return functional.binary_cross_entropy(probability, share, weight / weight.mean().clamp(min=1e-6))
 
     def validate(self) -> dict[str, float]:
-        result = score_graphs(Segmenter(self.model, self.config | {"threshold": 0.5}), self.val, even_thresholds())
-        # On BSDS500, VI moves about three times as far as either of the others.
-        score = result.covering.values + result.rand_index.values - result.variation_of_information.values / 3
-        # Neighbouring thresholds differ by chance on a small set, so the choice goes by their mean.
-        smooth = np.convolve(np.pad(score, 1, "edge"), [0.25, 0.5, 0.25], "valid")
-        best = np.flatnonzero(smooth == smooth.max())
-        chosen = int(best[len(best) // 2])  # Easy data has a plateau, and its middle is safest.
-        return {"score": float(score[chosen]), **result.at(chosen)}
+        segmenter = GraphSegmenter(self.model, self.config | {"threshold": 0.5})
+        return best_cut(_of_graphs(segmenter, self.val))
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         self.config |= {"threshold": metrics["threshold"]}
@@ -80,19 +74,10 @@ class MergeTask(Task):
 
     @staticmethod
     def evaluate(segmenter: Segmenter, dataset: GraphFolder) -> dict[str, float]:
-        """The scores at the model's own threshold, then ODS and OIS over 99 thresholds."""
-        result = score_graphs(segmenter, dataset, np.union1d(even_thresholds(), segmenter.threshold))
-        metrics = result.at(int(np.searchsorted(result.thresholds, segmenter.threshold)))
-        for name in ("covering", "rand_index", "variation_of_information"):
-            metrics |= {f"{name}_ods": getattr(result, name).ods, f"{name}_ois": getattr(result, name).ois}
-        return metrics | {"covering_best": result.best_covering}
+        return report_cut(_of_graphs(segmenter, dataset), segmenter.threshold)
 
 
-def score_graphs(segmenter: Segmenter, dataset: GraphFolder, thresholds: np.ndarray) -> Benchmark:
-    """Exact pixel scores from the stored overlaps, with no pixel map."""
+def _of_graphs(segmenter: Segmenter, dataset: GraphFolder) -> Iterator[Judged]:
+    """The stored overlaps give exact pixel scores, with no pixel map."""
     need_truths(dataset.has_truths)
-    scores = []
-    for index in range(len(dataset)):
-        if tables := [table for table in dataset.overlaps(index) if len(table.pixels)]:
-            scores.append(score_groupings(tables, segmenter.agglomerate(dataset[index]).groupings(thresholds)))
-    return summarise(scores, thresholds)
+    return ((segmenter.agglomerate(dataset[index]), dataset.overlaps(index)) for index in range(len(dataset)))

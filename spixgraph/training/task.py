@@ -65,6 +65,10 @@ class Task:
         """The loss on these training examples. All randomness must come from torch's generator."""
         raise NotImplementedError
 
+    def pace(self, parameter: str) -> float:
+        """This parameter's share of the learning rate."""
+        return 1.0
+
     def validate(self) -> dict[str, float]:
         """Metrics on the validation data. The epoch with the highest "score" is kept."""
         raise NotImplementedError
@@ -75,6 +79,9 @@ class Task:
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
         save_model(folder, self.config | {"validation": metrics}, self.model)
+
+    def finish(self, folder: Path) -> None:
+        """Make any choices on the validation data that cost too much for each epoch. `folder` has the best one."""
 
 
 def scored_by(name: str, metrics: Mapping[str, Any]) -> dict[str, float]:

@@ -5,6 +5,7 @@ from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
 from numbers import Integral
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import torch
@@ -14,28 +15,24 @@ from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike, sole_writer
 from spixgraph.models.layers import CIRCULANT_LAYERS
-from spixgraph.training.classify import GraphTask, NodeTask
 from spixgraph.training.data import BuiltData, ImageData
-from spixgraph.training.dense import DepthTask, SemanticTask
-from spixgraph.training.foreground import ForegroundTask
 from spixgraph.training.loop import Settings, fit, seed_torch
-from spixgraph.training.merge import MergeTask
 from spixgraph.training.pixels import PixelData
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
-from spixgraph.training.superpixels import LiteTask, SEALTask, SSNTask
 
-TASKS: dict[str, Any] = {
-    "merge": MergeTask,
-    "foreground": ForegroundTask,
-    "nodes": NodeTask,
-    "graphs": GraphTask,
-    "semantic": SemanticTask,
-    "depth": DepthTask,
-    "ssn": SSNTask,
-    "hcssn": SSNTask,
-    "ssn_lite": LiteTask,
-    "seal": SEALTask,
+TASKS = {
+    "merge": "merge:MergeTask",
+    "dmmss": "dmmss:DMMSSTask",
+    "foreground": "foreground:ForegroundTask",
+    "nodes": "classify:NodeTask",
+    "graphs": "classify:GraphTask",
+    "semantic": "dense:SemanticTask",
+    "depth": "dense:DepthTask",
+    "ssn": "superpixels:SSNTask",
+    "hcssn": "superpixels:SSNTask",
+    "ssn_lite": "superpixels:LiteTask",
+    "seal": "superpixels:SEALTask",
 }
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
@@ -45,7 +42,7 @@ _LEAST_STEPS, _MOST_EPOCHS = 600, 60
 def find_task(name: Any) -> Any:
     if name not in TASKS:
         raise ValueError(f"task is {name!r}. Choose from {', '.join(TASKS)}.")
-    return TASKS[name]
+    return resolve_name(f"spixgraph.training.{TASKS[name]}")
 
 
 def train(
