@@ -1,7 +1,7 @@
 """Frozen timm networks that describe a photograph."""
 
 import threading
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -64,17 +64,25 @@ class _AttentionByHead(TorchFunctionMode):
         return torch.cat(blocks).view(*args[0].shape[:-1], -1)
 
 
+def quick_attention(device: torch.device) -> AbstractContextManager:
+    """A context in which a transformer's bfloat16 attention takes the quickest way on this hardware."""
+    by_head = device.type == "cpu" and has_bfloat16(device) and not torch.cpu.get_capabilities().get("amx_bf16")
+    return _AttentionByHead() if by_head else nullcontext()
+
+
+def is_transformer(name: str) -> bool:
+    return timm.is_model(name) and timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
+
+
 class Backbone:
     """Maps a photograph to coarse feature maps: a transformer's middle and last blocks, or a CNN's last stages."""
 
     def __init__(self, name: str, folder: str | None, device: str) -> None:
-        self.is_transformer = timm.is_model(name) and timm.models.is_model_in_modules(name, _PLAIN_TRANSFORMERS)
+        self.is_transformer = is_transformer(name)
         options = {"dynamic_img_size": True} if self.is_transformer else {"features_only": True}
         self.device = pick_device(device)
         with torch.random.fork_rng(devices=[]):  # Building it draws random weights; the caller's seed must hold.
             self.network = pretrained(name, folder, **options).eval().requires_grad_(False).to(self.device)
-        on_cpu = self.device.type == "cpu" and not torch.cpu.get_capabilities().get("amx_bf16")
-        self.by_head = on_cpu and has_bfloat16(self.device)
         self.config = self.network.pretrained_cfg
         self.mean, self.spread = (255 * torch.tensor(self.config[key], device=self.device) for key in ("mean", "std"))
 
@@ -92,7 +100,7 @@ class Backbone:
             if self.is_transformer:
                 depth = len(self.network.blocks)
                 blocks = [depth // 2 - 1, depth - 1]
-                with _AttentionByHead() if self.by_head else nullcontext():
+                with quick_attention(self.device):
                     maps = self.network.forward_intermediates(batch, blocks, norm=True, intermediates_only=True)
             else:
                 maps = self.network(batch)[-3:]

@@ -1,17 +1,23 @@
 """A model's folder: `model.json` and `weights.safetensors`. `docs/formats.md` describes both."""
 
+import threading
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from spixgraph.io.files import PathLike, read_json, replacing, write_json
+from spixgraph.models.hardware import pick_device
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
+_loading = threading.Lock()
 
 
 def save_model(folder: PathLike, config: dict[str, Any], network: nn.Module, half: bool = False) -> None:
@@ -51,6 +57,26 @@ def load_weights(folder: Path, network: nn.Module) -> None:
         network.load_state_dict(read_tensors(folder / WEIGHTS))
     except RuntimeError as error:
         raise ValueError(f"{folder / WEIGHTS} does not fit the network that {CONFIG} describes.") from error
+
+
+def shared_network(
+    model: PathLike, device: str | None, tasks: tuple[str, ...], make: Callable[..., nn.Module]
+) -> nn.Module:
+    """`make(folder, config, device)` of a model for one of `tasks`, made once for all images and threads."""
+    folder = find_model(model).absolute()
+    with _loading:
+        return _made(folder, (folder / WEIGHTS).stat().st_mtime_ns, pick_device(device), tasks, make)
+
+
+@lru_cache(maxsize=8)
+def _made(
+    folder: Path, written: int, device: torch.device, tasks: tuple[str, ...], make: Callable[..., nn.Module]
+) -> nn.Module:
+    config = read_config(folder)
+    if config["task"] not in tasks:
+        raise ValueError(f"{folder} was trained for {config['task']!r}, and not for {' or '.join(map(repr, tasks))}.")
+    with torch.random.fork_rng(devices=[]):
+        return make(folder, config, device)
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:

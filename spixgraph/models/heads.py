@@ -7,8 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 
-def conv_norm_relu(in_channels: int, out_channels: int, size: int = 3, rate: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(in_channels, out_channels, size, padding=rate * (size // 2), dilation=rate, bias=False)
+def conv_norm_relu(in_channels: int, out_channels: int, size: int = 3, rate: int = 1, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(in_channels, out_channels, size, stride, rate * (size // 2), rate, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(out_channels), nn.ReLU(inplace=True))
 
 

@@ -1,15 +1,18 @@
 """The network of a merge model."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
+from spixgraph.core.arrays import to_numpy
+from spixgraph.core.jit import kernel
 from spixgraph.nn.edge_classifier import EdgeClassifier, mlp
 from spixgraph.nn.standardize import Standardize
 
 # How regions differ within an image carries over to new scenes better than what the image shows.
 _CENTRING = 0.7
-_LANDMARKS = 200
+_MOST_RANK, _UNEXPLAINED = 192, 0.1
 
 
 class _Member(nn.Module):
@@ -60,13 +63,37 @@ def together(a: Tensor, b: Tensor) -> Tensor:
     return squares.clamp(min=0).mul(-4 / a.size(2)).exp()
 
 
-def linear_embedding(places: Tensor) -> Tensor:
-    """`[N, K]` whose dot products approximate the members' mean of `together`, by Nystroem's method.
+def linear_embedding(places: Tensor) -> np.ndarray:
+    """`[N, K]` whose dot products approximate the members' mean of `together`.
 
     The mean over all pairs of two regions then needs only each region's mean row, and no N by N table.
     """
-    step = -(-places.size(1) // _LANDMARKS)
-    to_landmarks = together(places, places[:, ::step]).mean(0).cpu()
-    values, vectors = torch.linalg.eigh(to_landmarks[::step].double())
-    kept = values > 1e-3
-    return to_landmarks @ (vectors[:, kept] / values[kept].sqrt()).float()
+    return _pivoted_cholesky(to_numpy((places * (4 / places.size(2)) ** 0.5).mT.contiguous()), _MOST_RANK).T
+
+
+@kernel
+def _pivoted_cholesky(places: np.ndarray, most: int) -> np.ndarray:
+    """Each row explains the node that is worst explained so far, so a small object gets a row of its own."""
+    members, channels, count = places.shape
+    rows, rest = np.zeros((most, count), np.float32), np.ones(count, np.float32)
+    for rank in range(most):
+        pivot, row = rest.argmax(), rows[rank]
+        if rest[pivot] < _UNEXPLAINED:
+            return rows[:rank]
+        for member in range(members):
+            squares = np.zeros(count, np.float32)
+            for channel in range(channels):
+                values, centre = places[member, channel], places[member, channel, pivot]
+                for node in range(count):
+                    squares[node] += (values[node] - centre) ** 2
+            for node in range(count):
+                row[node] += np.exp(-squares[node]) / np.float32(members)
+        for earlier in rows[:rank]:
+            weight = earlier[pivot]
+            for node in range(count):
+                row[node] -= weight * earlier[node]
+        scale = np.float32(1) / np.sqrt(rest[pivot])
+        for node in range(count):
+            row[node] *= scale
+            rest[node] -= row[node] ** 2
+    return rows

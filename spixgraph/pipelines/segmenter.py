@@ -14,6 +14,9 @@ from spixgraph.pipelines.trained import TrainedModel
 
 _KINDS = {
     "merge": "graph_segmenter:GraphSegmenter",
+    "fast": "scene_segmenter:SceneSegmenter",
+    "accurate": "scene_segmenter:SceneSegmenter",
+    "contours": "scene_segmenter:SceneSegmenter",
     "dmmss": "dmmss:DMMSSSegmenter",
 }
 

@@ -48,7 +48,8 @@ class TrainedModel:
         try:
             with torch.random.fork_rng(devices=[]):
                 kind = cls._class_for(config["task"])
-                model = kind(kind._make_network(config), config, recipe, backbone_folder)
+                network = kind._make_network(config | {"backbone_folder": backbone_folder})
+                model = kind(network, config, recipe, backbone_folder)
         except (KeyError, TypeError) as error:
             raise ValueError(f"{folder / CONFIG} is damaged: {error!r}") from error
         load_weights(folder, model.network)

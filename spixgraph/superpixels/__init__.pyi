@@ -1,6 +1,7 @@
 from ._ers import ers as ers
 from ._felzenszwalb import felzenszwalb as felzenszwalb
 from ._grid import grid as grid
+from ._learned import basins as basins
 from ._learned import hcssn as hcssn
 from ._learned import seal as seal
 from ._learned import ssn as ssn
@@ -11,3 +12,4 @@ from ._rim import rim as rim
 from ._rim import rim_assignment as rim_assignment
 from ._slic import slic as slic
 from ._watershed import watershed as watershed
+from .contours import find_contours as find_contours

@@ -36,6 +36,17 @@ def seal(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any)
     return _label_map("seal", image, n_segments, mask, options)
 
 
+def basins(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+    """A watershed of learned contours: smooth outlines on the edges that people draw, and a grid elsewhere.
+
+    Args:
+        **options: `model` is "fast", "accurate", "contours", or a folder that training one of them wrote.
+            `device` is where it runs.
+    """
+    BASINS.check_options(options)
+    return BASINS.label_map(image, n_segments, mask, False, **options)
+
+
 def _label_map(name: str, image: Any, n_segments: int, mask: Any, options: dict[str, Any]) -> np.ndarray:
     LEARNED[name].check_options(options)
     return LEARNED[name].label_map(image, n_segments, mask, False, **options)
@@ -63,7 +74,16 @@ def _method(name: str, version: int, **defaults: Any) -> Method:
     return _LearnedMethod(find, version)
 
 
+def _find_basins(
+    picture: np.ndarray, count: int, mask: np.ndarray | None, *, model: Any = None, device: str | None = None
+) -> Runs:
+    from spixgraph.superpixels import scenes
+
+    return scenes.superpixels(scenes.look(scenes.load(model or "fast", device), picture, mask), picture, count, mask)
+
+
 # Raise a version with new shipped weights too.
+BASINS = _LearnedMethod(_find_basins, 1)
 LEARNED = {
     "ssn": _method("ssn", 1, compactness=1.25, oversample=2.0),
     "hcssn": _method("hcssn", 1, compactness=1.25, oversample=2.0),

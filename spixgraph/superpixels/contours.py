@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from spixgraph.core.picture import to_uint8
 from spixgraph.io.images import load_masked
@@ -11,11 +12,21 @@ from spixgraph.superpixels.color import to_lab
 _GRADIENT_SIGMA, _HALF_STRENGTH = 1.5, 0.06
 
 
-def find_contours(image: Any, model: Any = "gradient", *, device: str | None = None) -> np.ndarray:
-    """Each pixel's contour strength, as float32 `[H, W]` from 0 to 1."""
-    from scipy.ndimage import gaussian_gradient_magnitude
+def find_contours(image: Any, model: Any = "contours", *, device: str | None = None) -> np.ndarray:
+    """Each pixel's contour strength, as float32 `[H, W]` from 0 to 1. The contours are not thinned.
 
-    picture = to_uint8(load_masked(image)[0])
-    lab = to_lab(picture if picture.shape[-1] == 3 else picture.repeat(3, -1))
-    slope = np.linalg.norm(gaussian_gradient_magnitude(lab, _GRADIENT_SIGMA, axes=(0, 1)), axis=-1)
-    return slope / (slope + np.float32(_HALF_STRENGTH))
+    Args:
+        model: "contours", "fast", "accurate", or a folder that training one of them wrote. "gradient" needs
+            no weights.
+        device: Where the network runs. By default CUDA where there is one.
+    """
+    from spixgraph.superpixels import scenes
+
+    picture = scenes.as_photograph(to_uint8(load_masked(image)[0]))
+    if model == "gradient":
+        from scipy.ndimage import gaussian_gradient_magnitude
+
+        slope = np.linalg.norm(gaussian_gradient_magnitude(to_lab(picture), _GRADIENT_SIGMA, axes=(0, 1)), axis=-1)
+        return slope / (slope + np.float32(_HALF_STRENGTH))
+    contours = scenes.look(scenes.load(model, device), picture).contours[0]
+    return np.array(Image.fromarray(contours).resize(picture.shape[1::-1], Image.Resampling.BILINEAR))

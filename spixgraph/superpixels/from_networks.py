@@ -1,8 +1,6 @@
 """How the learned methods get from a network's outputs to superpixels."""
 
 import math
-import threading
-from functools import lru_cache
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -13,8 +11,8 @@ from torch import Tensor, nn
 
 from spixgraph.core.arrays import as_number, to_numpy
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.models.folder import WEIGHTS, find_model, load_weights, read_config
-from spixgraph.models.hardware import has_bfloat16, pick_device
+from spixgraph.models.folder import load_weights, shared_network
+from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.pixel_nets import COLOR_SCALE, PIXEL_NETS, POSITION_SCALE, odds_apart, with_positions
 from spixgraph.nn.candidates import best_candidates, grid_of, seeds_of
 from spixgraph.nn.soft_slic import SoftSLIC
@@ -29,24 +27,16 @@ from spixgraph.superpixels.ward import merge_alike
 _TILE, _MARGIN = 768, 48
 _SHARPNESS, _MERGING_COMPACTNESS = 7, 0.5
 _MOST_PIECES = 4
-_loading = threading.Lock()
 
 
 def load(name: str, model: Any, device: str | None) -> nn.Module:
     if isinstance(model, nn.Module):
         return model
-    folder = find_model(name if model is None else model).absolute()
-    with _loading:
-        return _load(name, folder, (folder / WEIGHTS).stat().st_mtime_ns, pick_device(device))
+    return shared_network(name if model is None else model, device, (name,), _make)
 
 
-@lru_cache(maxsize=8)
-def _load(name: str, folder: Path, written: int, device: torch.device) -> nn.Module:
-    config = read_config(folder)
-    if config["task"] != name:
-        raise ValueError(f"{folder} was trained for {config['task']!r}, and not for {name!r}.")
-    with torch.random.fork_rng(devices=[]):
-        network: Any = PIXEL_NETS[name](**config["network"])
+def _make(folder: Path, config: dict[str, Any], device: torch.device) -> nn.Module:
+    network: Any = PIXEL_NETS[config["task"]](**config["network"])
     load_weights(folder, network)
     return network.eval().to(device, memory_format=torch.channels_last)
 

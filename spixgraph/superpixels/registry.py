@@ -6,7 +6,7 @@ from typing import Any
 from spixgraph.superpixels._ers import ERS
 from spixgraph.superpixels._felzenszwalb import FELZENSZWALB
 from spixgraph.superpixels._grid import GRID
-from spixgraph.superpixels._learned import LEARNED
+from spixgraph.superpixels._learned import BASINS, LEARNED
 from spixgraph.superpixels._mean_shift import MEAN_SHIFT
 from spixgraph.superpixels._quickshift import QUICKSHIFT
 from spixgraph.superpixels._rim import RIM
@@ -23,6 +23,7 @@ METHODS = {
     "ers": ERS,
     "mean_shift": MEAN_SHIFT,
     "rim": RIM,
+    "basins": BASINS,
     **LEARNED,
 }
 

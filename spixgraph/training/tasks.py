@@ -22,6 +22,9 @@ from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
 
 TASKS = {
+    "fast": "scenes:FastTask",
+    "accurate": "scenes:AccurateTask",
+    "contours": "scenes:ContourTask",
     "merge": "merge:MergeTask",
     "dmmss": "dmmss:DMMSSTask",
     "foreground": "foreground:ForegroundTask",

@@ -39,13 +39,13 @@ class Boundary:
         check_same_size(maps.shape[:-1], "edge map", regions.shape, "image")
         count = maps.shape[-1]
         names = [self.name] if count == 1 else [f"{self.name}{each}" for each in range(count)]
-        return _along_boundaries(regions, clean_image(maps, regions.mask), names)
+        return along_boundaries(regions, clean_image(maps, regions.mask), names)
 
 
 def sobel(regions: Regions) -> Computed:
     from skimage import filters
 
-    return _along_boundaries(regions, filters.sobel(grey(regions))[..., None], ["sobel"])
+    return along_boundaries(regions, filters.sobel(grey(regions))[..., None], ["sobel"])
 
 
 def gradient(regions: Regions) -> Computed:
@@ -60,7 +60,7 @@ def gradient(regions: Regions) -> Computed:
         squares = (down**2 + across**2) * sigma**2
         maps += [np.sqrt(squares[0]), np.sqrt(squares[1] + squares[2])]
         names += [f"lightness{level}", f"chroma{level}"]
-    return _along_boundaries(regions, np.stack(maps, -1), names)
+    return along_boundaries(regions, np.stack(maps, -1), names)
 
 
 def rag_boundary(regions: Regions) -> Computed:
@@ -80,7 +80,7 @@ def rag_boundary(regions: Regions) -> Computed:
     return np.stack([total / pixels.clip(min=1), pixels], 1)[:-1], ("rag_weight", "rag_count")
 
 
-def _along_boundaries(regions: Regions, maps: np.ndarray, names: Sequence[str]) -> Computed:
+def along_boundaries(regions: Regions, maps: np.ndarray, names: Sequence[str]) -> Computed:
     """`maps` may be coarser than the label map; each pixel then reads the nearest value."""
     one_plane = (1,) * (3 - len(regions.shape))
     source, target = regions.edge_index

@@ -1,0 +1,72 @@
+"""What a `RefineNet` learns: contours and pairs, from annotators and from a teacher."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from spixgraph.models.merge_net import together
+from spixgraph.models.refine_net import PLACE_STRIDE, Scene
+
+_NEAR = 2  # Annotators draw one boundary up to about this many pixels apart.
+_CONTOUR_WEIGHTS, _THIN_CONTOUR_GAIN = (2.0, 4.0), 3.0
+_ANCHORS, _OTHERS, _NEARNESS = 256, 1024, 4
+_TEACHER_VOTES = 4.0  # It counts as this many annotators.
+
+
+def scene_loss(scene: Scene, segments: Tensor, inside: Tensor, teacher: Scene | None) -> Tensor:
+    """`segments` is `[B, A, H, W]` with 0 where an annotator has no say, and `inside` is `[B, 1, H, W]`."""
+    return _contour_loss(scene, segments, inside, teacher) + _pair_loss(scene, segments, inside, teacher)
+
+
+def boundary_votes(segments: Tensor) -> tuple[Tensor, Tensor]:
+    """How many annotators draw a boundary at each pixel and near it `[B, 2, H, W]`, and how many have a say."""
+    highest, lowest = (sign * _spread(sign * segments, 1, cross=True) for sign in (1, -1))
+    has_say = lowest > 0
+    drawn = ((highest != lowest) & has_say).float()
+    votes = torch.stack([drawn.sum(1), (_spread(drawn, _NEAR) * has_say).sum(1)], 1)
+    return votes, has_say.sum(1, keepdim=True).float()
+
+
+def _spread(x: Tensor, radius: int, cross: bool = False) -> Tensor:
+    across = functional.max_pool2d(x, (1, 2 * radius + 1), 1, (0, radius))
+    down = functional.max_pool2d(x if cross else across, (2 * radius + 1, 1), 1, (radius, 0))
+    return down.maximum(across) if cross else down
+
+
+def _contour_loss(scene: Scene, segments: Tensor, inside: Tensor, teacher: Scene | None) -> Tensor:
+    votes, voters = boundary_votes(segments)
+    # Thin contours are rare and uncertain, so their odds are raised to use the whole range.
+    gain = votes.new_tensor([_THIN_CONTOUR_GAIN, 1])[:, None, None]
+    share = gain * votes / (voters + (gain - 1) * votes).clamp(min=1)
+    if teacher is not None:
+        share = share.lerp(teacher.contours.sigmoid(), _TEACHER_VOTES / (_TEACHER_VOTES + voters))
+    counts = (voters > 0) if teacher is None else inside
+    weight = counts * votes.new_tensor(_CONTOUR_WEIGHTS)[:, None, None]
+    total = functional.binary_cross_entropy_with_logits(scene.contours, share, weight, reduction="sum")
+    return total / counts.sum().clamp(min=1)
+
+
+def _pair_loss(scene: Scene, segments: Tensor, inside: Tensor, teacher: Scene | None) -> Tensor:
+    """The cross-entropy of random pairs of places. Near pairs, which merge first, count more."""
+    rows, columns = scene.places.shape[2:]
+    chosen = torch.randint(rows * columns, (_ANCHORS + _OTHERS,), device=segments.device)
+
+    def picked(maps: Tensor, stride: int = 1) -> tuple[Tensor, ...]:
+        cells = maps[..., stride // 2 :: stride, stride // 2 :: stride][..., :rows, :columns]
+        return cells.flatten(2).index_select(2, chosen).mT.split([_ANCHORS, _OTHERS], 1)
+
+    here, there = picked(segments, PLACE_STRIDE)
+    voters = (here > 0).float() @ (there > 0).float().mT
+    votes = sum(
+        a[:, :, None] == b[:, None] for a, b in zip(here.unbind(2), there.where(there > 0, -1).unbind(2), strict=True)
+    )
+    if teacher is not None:
+        here, there = picked(inside.float(), PLACE_STRIDE)
+        extra = _TEACHER_VOTES * here @ there.mT
+        votes, voters = votes + extra * together(*picked(teacher.places)), voters + extra
+    cells = torch.stack([chosen // columns, chosen % columns], 1).float()
+    squares = torch.cdist(cells[:_ANCHORS], cells[_ANCHORS:]).square()
+    weight = (voters > 0) / (1 + _NEARNESS * squares / squares.mean().clamp(min=1e-6))
+    probability = together(*picked(scene.places)).mul(0.9998).add(0.0001)
+    share = (votes / voters.clamp(min=1)).clamp(max=1)
+    return functional.binary_cross_entropy(probability, share, weight, reduction="sum") / weight.sum().clamp(min=1e-6)
