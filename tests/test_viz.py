@@ -33,3 +33,10 @@ def test_values_become_colours_in_the_right_places():
     assert sg.viz.draw_graph(graph)[450, 450].min() > 190  # The edge between the two centroids.
     with pytest.raises(ValueError, match="Its columns: length, contrast"):
         sg.viz.draw_graph(graph, edge_values="weight")
+
+
+def test_stronger_contours_are_darker():
+    from spixgraph.viz.pictures import draw_contours
+
+    assert draw_contours([[0, 0.1, 0.5, np.inf]]).tolist() == [[[grey] * 3 for grey in (255, 204, 0, 0)]]
+    assert draw_contours(np.zeros((2, 2))).min() == 255

@@ -29,23 +29,13 @@ def agglomerate(
         size_power: Scales the cost by `(4ab / (a + b)) ** size_power`, for shares a and b of the image,
             so that small regions merge first.
     """
-    count, edge_index = graph.num_nodes, to_numpy(graph.edge_index).astype(np.int64)
-    edges = edge_index.shape[1]
-    cost = 1 - _finite(scores, "scores", "edge", edges, ndim=1)
-    if edges and not 0 <= edge_index.min() <= edge_index.max() < count:
-        raise ValueError(f"edge_index names nodes outside 0..{count - 1}.")
-    length = to_numpy(graph.edge_length).clip(min=1) if "edge_length" in graph else np.ones(edges)
+    count = graph.num_nodes
+    ends, boundary = paired(graph, 1 - finite_rows(scores, "scores", "edge", graph.edge_index.shape[1], ndim=1))
     area = to_numpy(graph.area).astype(np.float64) if "area" in graph else np.ones(count)
-    vectors = np.empty((count, 0)) if embedding is None else _finite(embedding, "embedding", "node", count, ndim=2)
-
-    low, high = edge_index.min(0), edge_index.max(0)
-    proper = low != high
-    keys, pair = np.unique((low * count + high)[proper], return_inverse=True)
-    directions = np.bincount(pair)
-    boundary = np.stack([np.bincount(pair, each[proper]) / directions for each in (cost * length, length)], 1)
+    vectors = np.empty((count, 0)) if embedding is None else finite_rows(embedding, "embedding", "node", count, ndim=2)
     share = area / area.sum()
     merges, heights = _merge(
-        np.stack(np.divmod(keys, count), 1),
+        ends,
         boundary,
         share,
         np.ascontiguousarray(vectors * share[:, None]),
@@ -56,7 +46,21 @@ def agglomerate(
     return Hierarchy(merges, np.maximum.accumulate(heights), count, pixels)
 
 
-def _finite(values: Any, name: str, row: str, rows: int, ndim: int) -> np.ndarray:
+def paired(graph: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each pair of joined nodes once, `[P, 2]`, and for each its edge's value times its length, and that length."""
+    count, edge_index = graph.num_nodes, to_numpy(graph.edge_index).astype(np.int64)
+    if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < count:
+        raise ValueError(f"edge_index names nodes outside 0..{count - 1}.")
+    length = to_numpy(graph.edge_length).clip(min=1) if "edge_length" in graph else np.ones(len(values))
+    low, high = edge_index.min(0), edge_index.max(0)
+    proper = low != high
+    keys, pair = np.unique((low * count + high)[proper], return_inverse=True)
+    directions = np.bincount(pair)
+    boundary = np.stack([np.bincount(pair, each[proper]) / directions for each in (values * length, length)], 1)
+    return np.stack(np.divmod(keys, count), 1), boundary
+
+
+def finite_rows(values: Any, name: str, row: str, rows: int, ndim: int) -> np.ndarray:
     array = to_numpy(values).astype(np.float64)
     if array.ndim != ndim or len(array) != rows:
         raise ValueError(

@@ -1,14 +1,22 @@
 """A sequence of merges, and its cuts."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE, Runs
+from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
+from spixgraph.merge.contours import contour_map
+
+if TYPE_CHECKING:
+    from spixgraph.graph.region_graph import RegionGraph
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,31 +39,95 @@ class Hierarchy:
 
     @property
     def leaves(self) -> Runs:
+        """`pixels`, or an error if there are none."""
         if self.pixels is None:
-            raise ValueError("this hierarchy's graph had no pixel map. Use node_labels() in place of cut().")
+            raise ValueError("this hierarchy's graph had no pixel map. Use node_labels(), without pairs of pixels.")
         return self.pixels
 
-    def cut(self, threshold: float | None = None, n_regions: int | None = None) -> np.ndarray:
+    def cut(
+        self,
+        threshold: float | None = None,
+        n_regions: int | None = None,
+        *,
+        must_link: Any = None,
+        cannot_link: Any = None,
+    ) -> np.ndarray:
         """The label map `[H, W]` at one level, with regions from 0 and -1 outside a mask.
 
         Args:
             threshold: Higher gives fewer regions.
             n_regions: Exactly this many, if there are as many nodes and no more unconnected parts.
+            must_link: Pairs of (x, y) pixels that end up in one region, with the regions on the cheapest
+                path between them.
+            cannot_link: Pairs of (x, y) pixels that end up in different regions. A merge that would join
+                a pair is left out.
         """
-        region = np.append(self.node_labels(threshold, n_regions), OUTSIDE).astype(np.int32)
-        return self.leaves.relabelled(region[self.leaves.label]).paint()
+        labels = self.node_labels(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
+        return self.leaves.relabelled(np.append(labels, OUTSIDE).astype(np.int32)[self.leaves.label]).paint()
 
-    def node_labels(self, threshold: float | None = None, n_regions: int | None = None) -> np.ndarray:
-        """Each node's region `[N]` at one level, numbered in the order of the nodes."""
+    def node_labels(
+        self,
+        threshold: float | None = None,
+        n_regions: int | None = None,
+        *,
+        must_link: Any = None,
+        cannot_link: Any = None,
+    ) -> np.ndarray:
+        """Each node's region `[N]` in the same `cut`, numbered in the order of the nodes."""
         check_cut(threshold, n_regions)
         if n_regions is None:
-            return self.groupings([self.threshold if threshold is None else threshold])[0]
-        made = min(max(self.num_leaves - n_regions, 0), len(self.merges))
-        return _groupings(self.merges, np.array([made]), self.num_leaves)[0]
+            made = int(np.searchsorted(self.heights, self.threshold if threshold is None else threshold, "right"))
+        else:
+            made = min(max(self.num_leaves - n_regions, 0), len(self.merges))
+        if must_link is None and cannot_link is None:
+            return _groupings(self.merges, np.array([made]), self.num_leaves)[0]
+        must, cannot = as_links(must_link, "must_link", self.leaves), as_links(cannot_link, "cannot_link", self.leaves)
+        return steered(self._edges, must, cannot, made, n_regions)
+
+    def graph(
+        self,
+        threshold: float | None = None,
+        n_regions: int | None = None,
+        *,
+        image: Any = None,
+        must_link: Any = None,
+        cannot_link: Any = None,
+        **options: Any,
+    ) -> RegionGraph:
+        """The same `cut` as a graph of its regions. `node_labels` gives each leaf's node in it.
+
+        Args:
+            image: Gives colour features.
+            **options: As for `labels_to_graph`, such as `node_features`.
+        """
+        from spixgraph.graph.build import labels_to_graph
+
+        labels = self.cut(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
+        ignore = OUTSIDE if self.leaves.label.min() == OUTSIDE else None
+        return labels_to_graph(labels, image, ignore=ignore, **({"volume": labels.ndim == 3} | options))
+
+    def contours(self) -> np.ndarray:
+        """Contour strength `[H, W]`: the height at which a pixel has joined its right and lower neighbours.
+
+        It is 0 inside a leaf and at a mask, and infinite between leaves that never join.
+        """
+        return contour_map(self.merges, self.heights, self.num_leaves, self.leaves.paint(), doubled=False)
+
+    def ucm2(self) -> np.ndarray:
+        """The ultrametric contour map `[2H + 1, 2W + 1]` of the BSDS500 benchmark. Masked pixels are infinite.
+
+        At any finite threshold from 0 up, `metrics.ucm2_partition` finds the regions of `cut` in it. The
+        format cannot hold a region whose pieces share no side, so each such piece comes back as a region.
+        """
+        return contour_map(self.merges, self.heights, self.num_leaves, self.leaves.paint(), doubled=True)
 
     def groupings(self, thresholds: Any) -> np.ndarray:
         """`node_labels` for T thresholds at once, as `[T, N]`."""
         return _groupings(self.merges, np.searchsorted(self.heights, thresholds, "right"), self.num_leaves)
+
+    @cached_property
+    def _edges(self) -> LeafEdges:
+        return leaf_edges(self.merges, self.heights, self.num_leaves, self.leaves)
 
 
 def check_cut(threshold: float | None, n_regions: int | None) -> None:

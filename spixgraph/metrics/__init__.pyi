@@ -11,6 +11,8 @@ from .regions import covering as covering
 from .regions import rand_index as rand_index
 from .regions import split_variation_of_information as split_variation_of_information
 from .regions import variation_of_information as variation_of_information
+from .reliability import Calibration as Calibration
+from .reliability import calibration as calibration
 from .superpixels import asa as asa
 from .superpixels import boundary_recall as boundary_recall
 from .superpixels import compactness as compactness

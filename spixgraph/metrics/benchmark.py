@@ -48,6 +48,9 @@ class Benchmark:
         best_covering: The covering when each true region takes its own best threshold.
         false_merges: At each threshold, the part of VI that is H(truth | result).
         false_splits: The rest of it, H(result | truth).
+        small_region_recall: The share of true regions under 2% of their image that some region matches with
+            IoU above 0.5, at any of `thresholds`. Levels between those are not searched. It pools all images
+            and annotators, and is NaN if no region is that small.
     """
 
     thresholds: np.ndarray
@@ -57,6 +60,7 @@ class Benchmark:
     best_covering: float
     false_merges: np.ndarray
     false_splits: np.ndarray
+    small_region_recall: float
 
     def at(self, index: int) -> dict[str, float]:
         """The scores at `thresholds[index]`."""
@@ -98,8 +102,11 @@ def evaluate_partitions(
     """Score T label maps for each image, which need not be nested. Their thresholds count from 0 to T-1."""
     scores = []
     for maps, image_truths in zip(partitions, truths, strict=True):
-        covered, best, area, *others = zip(*(score_labels(each, image_truths, ignore) for each in maps), strict=True)
-        scores.append(ImageScores(np.concatenate(covered), np.max(best, 0), area[0], *map(np.concatenate, others)))
+        levels = [score_labels(each, image_truths, ignore) for each in maps]
+        by_level = ("covered", "rand_index", "false_merges", "false_splits")
+        joined: dict[str, Any] = {name: np.concatenate([getattr(each, name) for each in levels]) for name in by_level}
+        best = np.max([each.best_by_segment for each in levels], 0)
+        scores.append(levels[0]._replace(best_by_segment=best, **joined))
     return summarise(scores, np.arange(len(scores[0].covered) if scores else 0))
 
 
@@ -113,8 +120,9 @@ def ucm2_partition(ucm2: np.ndarray, threshold: float) -> np.ndarray:
 def summarise(scores: Sequence[ImageScores], thresholds: np.ndarray) -> Benchmark:
     if not scores:
         raise ValueError("there are no images to score.")
-    covered, best, area, *others = zip(*scores, strict=True)
+    covered, best, area, *others, segment_area, is_small = zip(*scores, strict=True)
     rand, merges, splits = map(np.stack, others)
+    matched = (np.concatenate(best) > np.concatenate(segment_area) / 2)[np.concatenate(is_small)]
 
     def curve(by_image: np.ndarray, total: float, sign: int) -> Curve:
         values = by_image.sum(0) / total
@@ -130,4 +138,5 @@ def summarise(scores: Sequence[ImageScores], thresholds: np.ndarray) -> Benchmar
         best_covering=float(np.concatenate(best).sum() / sum(area)),
         false_merges=merges.mean(0),
         false_splits=splits.mean(0),
+        small_region_recall=float(matched.mean()) if len(matched) else np.nan,
     )

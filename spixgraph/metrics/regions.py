@@ -10,6 +10,8 @@ from spixgraph.core.jit import kernel
 from spixgraph.core.overlap import Overlap, overlap
 from spixgraph.core.runs import Runs, numbered
 
+SMALL_SHARE = 0.02
+
 
 class ImageScores(NamedTuple):
     """The scores of T partitions of one image. Rand index and VI are means over annotators."""
@@ -20,6 +22,8 @@ class ImageScores(NamedTuple):
     rand_index: np.ndarray  # [T]
     false_merges: np.ndarray  # [T] H(truth | result), in bits
     false_splits: np.ndarray  # [T] H(result | truth), in bits
+    segment_area: np.ndarray  # [K]
+    is_small: np.ndarray  # [K] under SMALL_SHARE of the pixels that its annotator labelled
 
 
 def covering(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
@@ -68,8 +72,10 @@ def score_groupings(tables: Sequence[Overlap], groupings: np.ndarray) -> ImageSc
     """Score T ways `[T, N]` to group the tables' N regions, with no further look at the pixels."""
     covered, measures = zip(*(_score(*table[:3], len(table.values), groupings) for table in tables), strict=True)
     by_segment = np.concatenate(covered, 1)
-    area = float(sum(table.pixels.sum() for table in tables))
-    return ImageScores(by_segment.sum(1), by_segment.max(0), area, *np.mean(measures, 0))
+    areas = [np.bincount(table.segment, table.pixels) for table in tables]
+    area, is_small = np.concatenate(areas), np.concatenate([each / each.sum() < SMALL_SHARE for each in areas])
+    rand, merges, splits = np.mean(measures, 0)
+    return ImageScores(by_segment.sum(1), by_segment.max(0), float(area.sum()), rand, merges, splits, area, is_small)
 
 
 @kernel

@@ -47,6 +47,18 @@ def draw_levels(image: Any, levels: Sequence[Any]) -> np.ndarray:
     return np.vstack([draw_boundaries(image, each[0] if each.ndim == 3 and len(each) == 1 else each) for each in maps])
 
 
+def draw_contours(contours: Any) -> np.ndarray:
+    """A map from `Hierarchy.contours` on white: the stronger the darker, and the strongest black."""
+    strength = to_numpy(contours).astype(np.float32)
+    if strength.ndim != 2 or not strength.size or np.isnan(strength).any():
+        raise ValueError(
+            f"contours has shape {strength.shape}, or NaN. Pass a map [H, W], such as hierarchy.contours()."
+        )
+    strongest = strength.max(where=strength < np.inf, initial=0) or 1
+    darkness = (strength.clip(0, strongest) * (255 / strongest)).round().astype(np.uint8)
+    return np.dstack([255 - _thickened(darkness)] * 3)
+
+
 def draw_depth(depth: Any) -> np.ndarray:
     """Near as bright and far as dark, over the map's own range."""
     from matplotlib import colormaps
@@ -141,12 +153,16 @@ def _background(image: Any, labels: np.ndarray) -> np.ndarray:
 
 
 def _outlined(picture: np.ndarray, labels: np.ndarray, color: tuple[int, int, int]) -> np.ndarray:
-    marked = boundaries(labels)
-    for _ in range(max(labels.shape) // 1500):  # Thicker on large images, to show when they are scaled down.
-        marked[1:] |= marked[:-1]
-        marked[:, 1:] |= marked[:, :-1]
-    picture[marked] = color
+    picture[_thickened(boundaries(labels))] = color
     return picture
+
+
+def _thickened(lines: np.ndarray) -> np.ndarray:
+    """Thicker on large images, to show when they are scaled down."""
+    for _ in range(max(lines.shape) // 1500):
+        lines[1:] = np.maximum(lines[1:], lines[:-1])
+        lines[:, 1:] = np.maximum(lines[:, 1:], lines[:, :-1])
+    return lines
 
 
 def _values(graph: RegionGraph, kind: str, given: Any) -> np.ndarray | None:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from spixgraph.io.files import PathLike, replacing
+from spixgraph.metrics.reliability import Calibration
 
 
 def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None:
@@ -32,10 +34,30 @@ def plot_precision_recall(curves: Mapping[str, tuple[Sequence[float], Sequence[f
         # Past its peak, precision falls only because images without any prediction count as 0.
         end = max(range(len(precision)), key=precision.__getitem__) + 1
         lines += axes.plot(recall[:end], precision[:end])
-    for text in axes.legend(lines, list(curves), loc="lower left").get_texts():
+    _legend(axes, lines, list(curves), "lower left")
+    save_figure(figure, path)
+
+
+def plot_reliability(calibrations: Mapping[str, Calibration], path: PathLike) -> None:
+    """One line for each model's `metrics.calibration`, above the share of its predictions in each bin."""
+    figure = Figure((5, 5.5), dpi=110, layout="constrained")
+    axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
+    axes.plot((0, 1), (0, 1), color="grey", linestyle=":")
+    lines = []
+    for each in calibrations.values():
+        filled, bins = each.share > 0, len(each.share)
+        lines += axes.plot(each.predicted[filled], each.observed[filled], marker="o", markersize=4, clip_on=False)
+        below.stairs(each.share, [edge / bins for edge in range(bins + 1)], color=lines[-1].get_color())
+    _legend(axes, lines, [f"{name}: error {each.error:.3f}" for name, each in calibrations.items()], "upper left")
+    axes.set(ylabel="observed share", xlim=(0, 1), ylim=(0, 1))
+    below.set(xlabel="predicted probability", ylabel="weight", yscale="log")
+    save_figure(figure, path)
+
+
+def _legend(axes: Any, lines: Sequence[Any], names: Sequence[str], place: str) -> None:
+    for text in axes.legend(lines, names, loc=place).get_texts():
         text.set_parse_math(False)
     axes.grid(alpha=0.3)
-    save_figure(figure, path)
 
 
 def save_figure(figure: Figure, path: PathLike) -> None:

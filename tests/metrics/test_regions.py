@@ -69,3 +69,20 @@ def test_the_official_benchmarks_outputs(real_data, kind):
     for name, (values, columns) in found.items():
         expected = np.loadtxt(root / f"expected_{kind}" / f"eval_{name}.txt")[..., columns]
         np.testing.assert_allclose(values, expected, atol=1e-5, rtol=0)
+
+
+def test_small_region_recall_matches_brute_force():
+    random, hierarchies, truths, matched = np.random.default_rng(0), [], [], []
+    for seed in range(3):
+        graph = sg.image_to_graph(scene(seed, noise=40)[0], 150)
+        ours, *theirs = (sg.agglomerate(graph, random.random(graph.num_edges)) for _ in range(3))
+        hierarchies.append(ours)
+        truths.append([np.roll(each.cut(n_regions=50), 1, 0) for each in theirs])
+        regions = [cut == label for cut in map(ours.cut, (0.2, 0.4)) for label in np.unique(cut)]
+        segments = [truth == label for truth in truths[-1] for label in np.unique(truth)]
+        matched += [any((s & r).sum() / (s | r).sum() > 0.5 for r in regions) for s in segments if s.mean() < 0.02]
+    assert 0.1 < np.mean(matched) < 0.9
+    assert metrics.evaluate_hierarchies(hierarchies, truths, [0.2, 0.4]).small_region_recall == np.mean(matched)
+    cuts = [[each.cut(0.2), each.cut(0.4)] for each in hierarchies]
+    assert metrics.evaluate_partitions(cuts, truths).small_region_recall == np.mean(matched)
+    assert np.isnan(metrics.evaluate_partitions([[[[0, 1]]]], [[[0, 1]]]).small_region_recall)

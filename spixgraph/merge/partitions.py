@@ -1,0 +1,75 @@
+"""Multicut and mutex watershed on edge probabilities, solved by bioimage-cpp."""
+
+from typing import Any
+
+import numpy as np
+
+from spixgraph.merge.agglomeration import finite_rows, paired
+
+_SUREST = 1e-6  # Probabilities of 0 and 1 would have infinite odds.
+
+
+def multicut(graph: Any, probabilities: Any, threshold: float = 0.5, *, refine: bool = True) -> np.ndarray:
+    """Each node's region `[N]`, chosen so that the edges between regions attract as little as possible in all.
+
+    An edge attracts by its log-odds, shifted by `threshold`, times its length. The problem is NP-hard: the
+    solver contracts edges greedily, then moves nodes by Kernighan and Lin's method. Regions are connected,
+    and numbered in the order of the nodes. This needs the `multicut` extra.
+
+    Args:
+        graph: A `RegionGraph`, or any PyG `Data`.
+        probabilities: `[E]`, for "merge". An edge's two directions are averaged.
+        threshold: An edge attracts if one minus its probability is below this. Higher gives fewer regions.
+        refine: Run the second stage, whose time grows faster than the graph.
+    """
+    library = _library()
+    ends, attraction, length = _attractions(graph, probabilities, threshold)
+    solvers = library.multicut
+    problem = library.UndirectedGraph.from_unique_edges(graph.num_nodes, ends)
+    solver = solvers.KernighanLinMulticut() if refine else solvers.GreedyAdditiveMulticut()
+    return _regions(solver.optimize(solvers.MulticutObjective(problem, attraction * length)), ends)
+
+
+def mutex_watershed(graph: Any, probabilities: Any, threshold: float = 0.5) -> np.ndarray:
+    """Each node's region `[N]` by the mutex watershed of Wolf et al. Arguments and result are as for `multicut`.
+
+    Edges act in the order of their certainty. One that attracts joins its regions, unless one that repels
+    has already set them apart for good.
+    """
+    library = _library()
+    ends, attraction, _ = _attractions(graph, probabilities, threshold)
+    attracts = attraction > 0
+    problem = library.UndirectedGraph.from_unique_edges(graph.num_nodes, ends[attracts])
+    cluster = library.mutex_watershed.mutex_watershed_clustering
+    return _regions(cluster(problem, attraction[attracts], ends[~attracts], -attraction[~attracts]), ends)
+
+
+def _library() -> Any:
+    try:
+        import bioimage_cpp.graph
+    except ImportError as error:
+        raise ImportError('this needs bioimage-cpp. Install it with: pip install "spixgraph[multicut]"') from error
+    return bioimage_cpp.graph
+
+
+def _attractions(graph: Any, probabilities: Any, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    from scipy.special import logit
+
+    if not 0 < threshold < 1:
+        raise ValueError(f"threshold is {threshold}. Pass a number above 0 and below 1.")
+    values = finite_rows(probabilities, "probabilities", "edge", graph.edge_index.shape[1], ndim=1)
+    if len(beyond := values[(values < 0) | (values > 1)]):
+        raise ValueError(f"probabilities has the value {beyond[0]:g}, outside 0..1. Pass the sigmoid of logits.")
+    ends, boundary = paired(graph, values)
+    summed, length = boundary.T
+    return ends, logit((summed / length).clip(_SUREST, 1 - _SUREST)) + logit(threshold), length
+
+
+def _regions(labels: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Moving nodes can leave one label in several pieces."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    a, b = ends[np.equal(*labels[ends.T])].T
+    joined = coo_array((np.ones(len(a), bool), (a, b)), (len(labels), len(labels)))
+    return connected_components(joined, directed=False)[1].astype(np.int64)

@@ -1,0 +1,53 @@
+"""How well probabilities match what happens."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import as_count, to_numpy
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Predictions in equal bins from 0 to 1. An empty bin has NaN for `predicted` and `observed`.
+
+    Attributes:
+        predicted: Each bin's mean probability.
+        observed: Each bin's mean target.
+        share: Each bin's share of the weight.
+        error: The expected calibration error: the gap between the two means, averaged by `share`.
+    """
+
+    predicted: np.ndarray
+    observed: np.ndarray
+    share: np.ndarray
+    error: float
+
+
+def calibration(probabilities: Any, targets: Any, *, weights: Any = None, bins: int = 10) -> Calibration:
+    """Compare probabilities with how often their events happen. For a set of images, concatenate them.
+
+    Args:
+        targets: 0 or 1, or shares such as those of `merge_targets`. Entries that are NaN don't count.
+        weights: One for each entry, such as `graph.edge_length`.
+    """
+    bins, found = as_count(bins, "bins"), to_numpy(probabilities).astype(np.float64)
+    wanted = to_numpy(targets).astype(np.float64)
+    weight = np.ones(found.shape) if weights is None else to_numpy(weights).astype(np.float64)
+    for name, values in (("targets", wanted), ("weights", weight)):
+        if values.shape != found.shape:
+            raise ValueError(f"{name} has shape {values.shape}. Pass one for each probability: {found.shape}.")
+    found, wanted, weight = (each[~np.isnan(wanted)] for each in (found, wanted, weight))
+    for name, values in (("probabilities", found), ("targets", wanted)):
+        if len(beyond := values[~((values >= 0) & (values <= 1))]):
+            raise ValueError(f"{name} has the value {beyond[0]:g}. Pass numbers from 0 to 1.")
+    if len(beyond := weight[~((weight >= 0) & (weight < np.inf))]):
+        raise ValueError(f"weights has the value {beyond[0]:g}. Pass finite numbers of at least 0.")
+    if not weight.any():
+        raise ValueError("there is nothing to score: no entry has both a target and a weight above 0.")
+    place = np.minimum(found * bins, bins - 1).astype(np.int64)
+    total, predicted, observed = (np.bincount(place, weight * each, bins) for each in (1, found, wanted))
+    error = float(np.abs(predicted - observed).sum() / total.sum())
+    with np.errstate(invalid="ignore"):
+        return Calibration(predicted / total, observed / total, total / total.sum(), error)
