@@ -5,18 +5,87 @@ A kernel calls only kernels of its own file, and the few fixed helpers here and 
 Numba's cache misses edits to other files.
 """
 
+import os
+import pickle
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
+from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
+
+KERNELS: list[Any] = []  # Those of the modules imported so far.
+
+if hasattr(os, "register_at_fork"):  # A child forked while another thread compiles would wait for that thread for ever.
+    os.register_at_fork(
+        before=global_compiler_lock.acquire,
+        after_in_parent=global_compiler_lock.release,
+        after_in_child=global_compiler_lock.release,
+    )
+
+
+class _Cache(FunctionCache):
+    """Numba's cache, in which a bad entry or a full disk costs a compilation and nothing more."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            found = super().load_overload(signature, context)
+        except (EOFError, pickle.UnpicklingError):
+            with suppress(OSError):
+                self.flush()
+            return None
+        # Two workers that save at once can leave one's code under the other's argument types.
+        return found if found is not None and found.signature.args == tuple(signature) else None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError:
+            with suppress(OSError):  # The index is written first, and may now name an older release's code.
+                self.flush()
+
+
+class _Announcer(event.Listener):
+    """Says why the first call is slow, once a process. A kernel from the cache raises no event."""
+
+    said = False
+
+    def on_start(self, compiling: Any) -> None:
+        if self.said or (compiled := compiling.data["dispatcher"]) not in KERNELS:
+            return
+        self.said = True
+        if sys.stderr is None or not _speaks_for_its_group():
+            return
+        from tqdm import tqdm
+
+        if compiled.stats.cache_path is None:
+            often = "To have that happen only once, set NUMBA_CACHE_DIR to a writable folder."
+        else:
+            often = "That happens only once for each."
+        tqdm.write(f"spixgraph: compiling kernels, which takes some seconds. {often}", sys.stderr, nolock=True)
+
+    def on_end(self, compiling: Any) -> None:
+        pass
+
+
+def _speaks_for_its_group() -> bool:
+    """False in all but the first of a `DataLoader`'s workers, and of `torchrun`'s processes."""
+    worker = getattr(sys.modules.get("torch.utils.data"), "get_worker_info", lambda: None)()
+    return (worker is None or worker.id == 0) and os.environ.get("RANK", "0") == "0"
+
+
+event.register("numba:compile", _Announcer())
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep the machine code on disk."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # With no writable cache folder, each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _Cache(function)
+    KERNELS.append(compiled)
     return compiled
 
 
