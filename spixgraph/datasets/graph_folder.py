@@ -18,7 +18,7 @@ from torch_geometric.utils import cumsum
 
 from spixgraph.core.overlap import Overlap
 from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
-from spixgraph.datasets.store import Store, decode_name, explained, unfinished
+from spixgraph.datasets.store import Store, damaged, decode_name, explained, unfinished
 from spixgraph.datasets.summary import statistics
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.recipe import Recipe
@@ -73,9 +73,15 @@ class GraphFolder(Dataset):
                 store.sql.rollback()
         if summary is None:
             raise unfinished(self.folder)
-        self.splits: dict[str, int] = summary["splits"]
+        try:
+            self._describe(summary, layout, settings)
+        except (LookupError, TypeError, RuntimeError) as error:
+            raise damaged(self.folder, repr(error)) from error
         if split is not None and split not in self.splits:
             raise ValueError(f"{folder} has no split {split!r}. It has: {', '.join(self.splits) or 'none'}.")
+
+    def _describe(self, summary: dict[str, Any], layout: dict[str, Any], settings: dict[str, Any]) -> None:
+        self.splits: dict[str, int] = summary["splits"]
         self.settings: dict[str, Any] = settings | {"bands": layout["bands"], "eight_bit": layout["eight_bit"]}
         self.has_truths: bool = layout["has_truths"]
         self.columns = Columns(tuple(layout["node_columns"]), tuple(layout["edge_columns"]))
@@ -136,10 +142,11 @@ class GraphFolder(Dataset):
         lengths = None
         tables = ["graph", *["pixels"] * self.pixels, *["overlaps"] * bool(self.node_classes)]
         with self._row(idx, tables) as (name, graph_class, count, blobs):
-            values = decode_graph(blobs["graph"])
+            values = decode_graph(blobs["graph"], count)
             values |= {"num_nodes": count, "columns": self.columns, "name": name}
             if self.pixels:
-                lengths, values["pixel_index"] = decode_pixels(blobs["pixels"], values["image_size"][0].tolist())
+                shape = values["image_size"][0].tolist()
+                lengths, values["pixel_index"] = decode_pixels(blobs["pixels"], shape, count)
             if self.node_classes:
                 values |= self._node_targets(decode_overlaps(blobs["overlaps"], count)[0], count)
         if self.graph_classes:

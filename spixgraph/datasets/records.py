@@ -96,11 +96,24 @@ def _encode_overlaps(tables: list[Overlap]) -> bytes:
     return save(fields)
 
 
-def decode_graph(blob: bytes) -> dict[str, Any]:
-    return {key: array.astype(_DTYPES.get(key, array.dtype), copy=False) for key, array in load(blob).items()}
+def decode_graph(blob: bytes, count: int) -> dict[str, Any]:
+    stored = load(blob)
+    edges = stored["edge_index"]
+    if (
+        not _names_nodes(edges, count)
+        or not count == len(stored["x"]) == len(stored["pos"]) == len(stored["area"])
+        or not edges.shape == (2, len(stored["edge_attr"])) == (2, len(stored["edge_length"]))
+    ):
+        raise ValueError("its edges do not fit its nodes")
+    return {key: array.astype(_DTYPES.get(key, array.dtype), copy=False) for key, array in stored.items()}
 
 
-def decode_pixels(blob: bytes, shape: list[int]) -> tuple[np.ndarray, np.ndarray]:
+def _names_nodes(indices: np.ndarray, count: int) -> bool:
+    """In a batch, an index past the last node would silently name one of the next graph."""
+    return indices.dtype.kind == "u" and indices.max(initial=0) < count
+
+
+def decode_pixels(blob: bytes, shape: list[int], count: int) -> tuple[np.ndarray, np.ndarray]:
     """The lengths and the nodes of the flat label map's runs."""
     stored = load(blob)
     lengths, nodes = stored["length"], stored["node"]
@@ -109,6 +122,7 @@ def decode_pixels(blob: bytes, shape: list[int]) -> tuple[np.ndarray, np.ndarray
         lengths.dtype.kind != "u"
         or lengths.itemsize > 4
         or nodes.shape != lengths.shape
+        or not _names_nodes(nodes, count)
         or lengths.sum() != math.prod(shape)
     ):
         raise ValueError("its pixel map does not fit its image")

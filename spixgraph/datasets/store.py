@@ -50,13 +50,15 @@ def explained(folder: Path) -> Iterator[None]:
     """Turn SQLite's errors into ones that name the dataset and the way out."""
     try:
         yield
-    except sqlite3.OperationalError as error:
+    except sqlite3.DatabaseError as error:
+        # Of the operational errors, a missing table has the plain code, and text that is not UTF-8 has none.
+        code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR)
+        if not isinstance(error, sqlite3.OperationalError) or code == sqlite3.SQLITE_ERROR:
+            raise damaged(folder, error) from error
         raise OSError(
             f"cannot use {folder / FILE}: {error}. If the disk is full, make room and run the same build "
             "again; it goes on from where it stopped."
         ) from error
-    except sqlite3.DatabaseError as error:
-        raise ValueError(f"{folder / FILE} is damaged: {error}. Build it again in a new folder.") from error
 
 
 class Store:
@@ -84,11 +86,17 @@ class Store:
         self.sql.close()
 
     def value(self, query: str, *parameters: Any) -> Any:
-        rows = self.sql.execute(query, parameters).fetchall()
+        try:
+            rows = self.sql.execute(query, parameters).fetchall()
+        except UnicodeDecodeError as error:  # SQLite's message quotes the damaged bytes.
+            raise sqlite3.DataError("its schema is not text") from error
         return rows[0][0] if rows else None
 
     def get(self, key: str) -> Any:
-        return json.loads(self.value("SELECT json FROM meta WHERE key = ?", key) or "null")
+        try:
+            return json.loads(self.value("SELECT json FROM meta WHERE key = ?", key) or "null")
+        except ValueError as error:
+            raise sqlite3.DataError(f"its {key} is not JSON") from error
 
     def set(self, key: str, value: Any) -> None:
         self.sql.execute("REPLACE INTO meta VALUES (?, ?)", (key, json.dumps(value)))
@@ -114,6 +122,10 @@ class Store:
     def clear(self) -> None:
         for table in ("sample", *_BLOB_TABLES):
             self.sql.execute(f"DELETE FROM {table}")
+
+
+def damaged(folder: Path, cause: Any) -> ValueError:
+    return ValueError(f"{folder / FILE} is damaged: {cause}. Build it again in a new folder.")
 
 
 def unfinished(folder: Path) -> ValueError:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from spixgraph.core.arrays import listed
 
 PathLike = str | os.PathLike[str]
 
+_PARTIAL = ".spixgraph-*.partial"
 TRAINING_RECORD, TRAINING_PLOT = "run.json", "metrics.png"
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif"),
@@ -71,12 +73,24 @@ def failure_lines(failed: Mapping[Any, str]) -> str:
     return "".join(f"\n  {listed(names, 50)}: {reason}" for reason, names in by_reason.items())
 
 
+def check_folder(folder: Path) -> None:
+    """Refuse a folder to write into where a file is."""
+    if file := next((each for each in (folder, *folder.parents) if each.is_file()), None):
+        raise ValueError(f"{file} is a file, and the output needs a folder. Choose another name.")
+
+
+def make_folder(folder: Path) -> None:
+    if not folder.is_dir():
+        check_folder(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+
+
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """A temporary path that becomes `path` once the block has written it."""
     target = Path(path)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.partial")
+    make_folder(target.parent)
+    partial = target.with_name(_PARTIAL.replace("*", uuid.uuid4().hex))  # Two writers must not share one.
     try:
         yield partial
         partial.replace(target)
@@ -87,12 +101,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def sole_writer(folder: Path) -> Iterator[None]:
     """Keep other processes from writing into `folder`. A kill releases it."""
-    folder.mkdir(parents=True, exist_ok=True)
+    make_folder(folder)
     try:
         held = FileLock(folder / ".lock").acquire(timeout=0)
     except Timeout:
         raise ValueError(f"another process is writing into {folder}. Wait for it to finish.") from None
     with held:
+        for left_by_a_kill in folder.glob(_PARTIAL):
+            left_by_a_kill.unlink()
         yield
 
 

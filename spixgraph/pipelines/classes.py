@@ -18,6 +18,8 @@ def write_classes(
 ) -> tuple[int, dict[Path, str]]:
     """Returns the number of images, and why each that failed did so."""
     table, sources, failed = Path(folder, TABLE), named_images(inputs, Path(folder)), {}
+    if table.exists() and any(map(table.samefile, sources)):
+        raise ValueError(f"the result would replace the input {table}. Choose another folder for it.")
     if table.exists() and not overwrite:
         raise ValueError(f"{table} exists. Choose another folder, or pass --overwrite.")
     with replacing(table) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from spixgraph.io.files import PathLike, file_digest, list_images
+from spixgraph.io.files import PathLike, check_folder, file_digest, list_images
 from spixgraph.io.images import read_image, read_note, write_depth, write_labels
 from spixgraph.viz.pictures import draw_depth, draw_segments, save_picture
 
@@ -72,6 +72,7 @@ def write_outputs(
 
 def named_images(inputs: Sequence[PathLike], output: Path) -> dict[Path, Path]:
     """Each image, and its name below the folder that it was found in."""
+    check_folder(output)
     named: dict[Path, Path] = {}
     for given in map(Path, inputs):
         if not given.exists():

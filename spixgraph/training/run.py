@@ -26,16 +26,19 @@ class Run:
         self.folder, self.request = folder, json.loads(json.dumps(request))
         self.graphs, self._plotted = folder / ".graphs", time.monotonic()
         record = read_json(folder / _RUN) if (folder / _RUN).exists() else {}
-        before = record.get("request", {})
-        if before != self.request and any(
-            (folder / name).exists() for name in (CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT)
-        ):
+        before = record["request"] if isinstance(record, dict) and isinstance(record.get("request"), dict) else {}
+        # A run that stopped before its first result may give way. A stranger's files of these names may not.
+        kept = CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT, *(() if before else (_RUN, self.graphs.name))
+        if before != self.request and any((folder / name).exists() for name in kept):
             changed = [key for key in self.request if before.get(key) != self.request[key]]
             holds = (
                 f"a run with other settings ({', '.join(changed)})" if before else "files that training would replace"
             )
             raise ValueError(f"{folder} already holds {holds}. Choose another folder.")
-        self.finished: History | None = record.get("history") if (folder / CONFIG).exists() else None
+        self.finished: History | None = record.get("history") if self._has_model() else None
+
+    def _has_model(self) -> bool:
+        return (self.folder / CONFIG).exists() and (self.folder / WEIGHTS).exists()
 
     def start(self) -> None:
         write_json(self.folder / _RUN, {"request": self.request})
@@ -68,9 +71,21 @@ class Run:
         write_tensors(self.folder / _CHECKPOINT, tensors)
 
     def load_checkpoint(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any] | None:
-        if not (self.folder / _CHECKPOINT).exists():
+        path = self.folder / _CHECKPOINT
+        if not path.exists():
             return None
-        tensors = read_tensors(self.folder / _CHECKPOINT)
+        try:
+            progress = self._restore(read_tensors(path), model, optimizer)
+        except (ValueError, KeyError, RuntimeError) as error:
+            raise ValueError(
+                f"{path} is damaged, or from another release. Delete it to start the run again."
+            ) from error
+        if progress["history"] and not self._has_model():
+            raise ValueError(f"{self.folder} has lost its best epoch's model. Delete {path} to start the run again.")
+        return progress
+
+    @staticmethod
+    def _restore(tensors: dict[str, torch.Tensor], model: nn.Module, optimizer: torch.optim.Optimizer) -> Any:
         progress = json.loads(tensors.pop("progress").numpy().tobytes())
         weights, states = {}, dict[int, dict[str, torch.Tensor]]()
         for name, value in tensors.items():
