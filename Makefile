@@ -1,13 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test bounds lint
 
 demo: .venv/installed
 	$(BIN)/spixgraph demo
 
 test: .venv/installed
 	$(BIN)/pytest $(TESTS)
+
+# Numba's cache does not tell checked code from unchecked, so this gets an empty one. Training adds time and no kernel.
+bounds: .venv/installed
+	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" \
+	    $(BIN)/pytest --every-kernel -m "not hub" --ignore tests/training --ignore tests/test_examples.py \
+	    --ignore tests/datasets/test_durability.py --ignore tests/stress/test_processes.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -17,5 +23,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -e ".[ray,test,lint]"
+	$(BIN)/pip install -e ".[multicut,ray,test,lint]"
 	touch $@

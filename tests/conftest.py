@@ -1,4 +1,6 @@
+import importlib
 import os
+import pkgutil
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -12,6 +14,30 @@ from skimage import data
 
 import spixgraph as sg
 from spixgraph.cli import main
+from spixgraph.core.jit import KERNELS
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-kernel", action="store_true", help="fail unless the tests compile every Numba kernel")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def every_kernel_is_reached(request):
+    """An empty cache folder shows what was compiled, in this process or in any that a test started."""
+    if not request.config.getoption("--every-kernel"):
+        yield
+        return
+    assert not any(Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi")), "NUMBA_CACHE_DIR must be empty"
+    yield
+    for module in pkgutil.walk_packages(sg.__path__, "spixgraph."):
+        if module.name != "spixgraph.__main__":
+            importlib.import_module(module.name)
+    missed = [
+        f"{each.__module__}.{each.__name__}"
+        for each in KERNELS
+        if not any(Path(each.stats.cache_path).glob(f"{each.__module__.split('.')[-1]}.{each.__name__}-*.nbi"))
+    ]
+    assert not missed, f"no test reaches these kernels: {', '.join(missed)}"
 
 
 @pytest.fixture(scope="session")
