@@ -1,3 +1,4 @@
+from .patches import draw_patches as draw_patches
 from .pictures import draw_boundaries as draw_boundaries
 from .pictures import draw_depth as draw_depth
 from .pictures import draw_graph as draw_graph

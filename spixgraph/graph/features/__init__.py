@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spixgraph.core.arrays import to_numpy
-from spixgraph.graph.features import appearance, boundary, geometry
+from spixgraph.graph.features import appearance, boundary, geometry, pairing
 from spixgraph.graph.regions import Computed, Regions
 
 
@@ -57,6 +57,11 @@ FEATURES = {
         "gradient": Feature(boundary.gradient),
         "sobel": Feature(boundary.sobel),
         "rag_boundary": Feature(boundary.rag_boundary),
+        "contour_rate": Feature(pairing.contour_rate, argument=str),
+        "texture_difference": Feature(pairing.texture_difference),
+        "contact_rate": Feature(pairing.contact_rate),
+        "smaller_area": Feature(pairing.smaller_area),
+        "color_difference": Feature(pairing.color_difference),
     },
 }
 

@@ -1,6 +1,8 @@
 """Features of colour and texture."""
 
+from collections.abc import Iterator
 from functools import cache, lru_cache
+from itertools import product
 
 import numpy as np
 
@@ -12,6 +14,7 @@ from spixgraph.graph.regions import Computed, Regions
 from spixgraph.superpixels.color import to_lab
 
 _WAVELENGTHS, _ORIENTATIONS = (3.0, 5.1), 4
+LUMINANCE = np.array((0.2125, 0.7154, 0.0721), np.float32)
 
 
 @cache
@@ -64,11 +67,12 @@ def _histogram(labels: np.ndarray, pixels: np.ndarray, count: int, bins: int, sc
 
 
 def contrast(regions: Regions) -> Computed:
-    return _contrast(regions.color[0], regions.edge_index), ("contrast",)
+    return distances(regions.color[0], regions.edge_index), ("contrast",)
 
 
 @kernel
-def _contrast(mean: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
+def distances(mean: np.ndarray, edge_index: np.ndarray) -> np.ndarray:
+    """`[E, 1]`, Euclidean, between the rows of each edge's two nodes."""
     distance = np.empty((edge_index.shape[1], 1), np.float32)
     for edge in range(len(distance)):
         a, b, squares = np.uint64(edge_index[0, edge]), np.uint64(edge_index[1, edge]), 0.0
@@ -98,30 +102,33 @@ def cosine_distances(values: np.ndarray, bounds: np.ndarray, edge_index: np.ndar
 def grey(regions: Regions) -> np.ndarray:
     """Luminance for RGB, as scikit-image weighs it, and otherwise the mean of the bands."""
     bands = regions.image.shape[-1]
-    weights = np.array((0.2125, 0.7154, 0.0721) if bands == 3 else (1 / bands,) * bands, np.float32)
+    weights = LUMINANCE if bands == 3 else np.full(bands, 1 / bands, np.float32)
     return regions.filled @ (weights * np.float32(feature_scale(regions.image)))
 
 
 def texture(regions: Regions) -> Computed:
     """Mean Log-Gabor magnitudes, each map over its maximum, as in DMMSS."""
-    from scipy import fft
-
     if len(regions.shape) != 2:
         raise ValueError("'texture' needs a 2-D image.")
-    # Mirrored margins keep opposite borders from meeting in the transform.
-    height, width, margin = *regions.shape, 12
-    extra = [(margin, fft.next_fast_len(size + 2 * margin) - size - margin) for size in regions.shape]
-    spectrum = fft.fft2(np.pad(grey(regions), extra, mode="symmetric"))
-    radial, angular = _log_gabor(*spectrum.shape)
     columns = {}
-    for scale, ring in enumerate(radial):
-        for orientation, wedge in enumerate(angular):
-            response = fft.ifft2(spectrum * (ring * wedge), overwrite_x=True)
-            magnitude = np.abs(response[margin : margin + height, margin : margin + width, None])
-            mean = color_moments(regions.runs, magnitude, regions.area)[0]
-            peak = magnitude.max() if regions.mask is None else magnitude[regions.mask].max()
-            columns[f"texture_{scale}_{orientation}"] = mean / max(peak, 1e-4)
+    for place, magnitude in enumerate(log_gabor_maps(grey(regions))):
+        mean = color_moments(regions.runs, magnitude[..., None], regions.area)[0]
+        peak = magnitude.max() if regions.mask is None else magnitude[regions.mask].max()
+        columns[f"texture_{place // _ORIENTATIONS}_{place % _ORIENTATIONS}"] = mean / max(peak, 1e-4)
     return np.concatenate(list(columns.values()), 1), list(columns)
+
+
+def log_gabor_maps(plane: np.ndarray) -> Iterator[np.ndarray]:
+    """The magnitudes `[H, W]` at each orientation of each scale."""
+    from scipy import fft
+
+    # Mirrored margins keep opposite borders from meeting in the transform.
+    height, width, margin = *plane.shape, 12
+    extra = [(margin, fft.next_fast_len(size + 2 * margin) - size - margin) for size in plane.shape]
+    spectrum = fft.fft2(np.pad(plane, extra, mode="symmetric"))
+    for ring, wedge in product(*_log_gabor(*spectrum.shape)):
+        response = fft.ifft2(spectrum * (ring * wedge), overwrite_x=True)
+        yield np.abs(response[margin : margin + height, margin : margin + width])
 
 
 @lru_cache(maxsize=2)

@@ -1,0 +1,119 @@
+"""Inpainting by Laplace's equation (DMMSS, eq. 1 to 3)."""
+
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import to_numpy
+from spixgraph.core.jit import kernel
+from spixgraph.core.lanes import WIDTH, add_product, load, splat, store
+
+MOST_SIDE = 256  # Time grows with the fourth power of the side.
+_LEAK = WIDTH - 1
+
+
+def inpaint(patch: Any, known: Any) -> np.ndarray:
+    """Fill the unknown pixels so that each is the mean of its four neighbours, or of those within the frame.
+
+    Args:
+        patch: `[H, W, C]`, up to 256 pixels a side and 15 bands.
+        known: `[H, W]`, true for the pixels that stay.
+
+    Returns:
+        Float32 `[H, W, C]`.
+    """
+    values, kept = to_numpy(patch).astype(np.float32, order="C"), np.ascontiguousarray(to_numpy(known), bool)
+    if values.ndim != 3 or values.shape[:2] != kept.shape:
+        raise ValueError(f"patch has shape {values.shape} and known {kept.shape}. Pass [H, W, C] and [H, W].")
+    if max(kept.shape) > MOST_SIDE or values.shape[2] > _LEAK:
+        raise ValueError(f"patch has shape {values.shape}. Pass at most {MOST_SIDE} pixels a side and {_LEAK} bands.")
+    if not kept.any():
+        raise ValueError("no pixel is known. Mark at least one.")
+    fill(values.reshape(-1, values.shape[2]), kept.reshape(-1), np.array([kept.shape]))
+    return values
+
+
+@kernel
+def fill(values: np.ndarray, known: np.ndarray, shapes: np.ndarray) -> None:
+    """Inpaint patches of `shapes` `[P, 2]` in place. Their pixels follow one another in `values` `[T, C]`."""
+    start = 0
+    for patch in range(len(shapes)):
+        stop = start + shapes[patch, 0] * shapes[patch, 1]
+        pixel, place, around = _breadth_first(known[start:stop], shapes[patch, 0], shapes[patch, 1])
+        _solve(values[start:stop], pixel, place, around)
+        start = stop
+
+
+@kernel
+def _breadth_first(known: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unknown pixels in an order that keeps neighbours close, each pixel's place in it, and their neighbours."""
+    pixel, place = np.empty(len(known), np.int32), np.full(len(known), -1, np.int32)
+    around, found, done = np.empty((len(known), 4), np.int32), 0, 0
+    for seed in range(len(known)):
+        if known[seed] or place[seed] >= 0:
+            continue
+        pixel[found], place[seed] = seed, found
+        found += 1
+        while done < found:
+            here = np.int64(pixel[done])
+            x = np.uint32(here) % np.uint32(width)
+            around[done, 0] = here - 1 if x > 0 else -1
+            around[done, 1] = here - width if here >= width else -1
+            around[done, 2] = here + 1 if x < width - 1 else -1
+            around[done, 3] = here + width if here < (height - 1) * width else -1
+            for side in range(4):
+                there = around[done, side]
+                if there >= 0 and not known[there] and place[there] < 0:
+                    pixel[found], place[there] = there, found
+                    found += 1
+            done += 1
+    return pixel[:found], place, around
+
+
+@kernel
+def _solve(values: np.ndarray, pixel: np.ndarray, place: np.ndarray, around: np.ndarray) -> None:
+    """Gaussian elimination within the matrix's band.
+
+    `links[k, j]` ties unknown k to unknown k + 1 + j. `sums[k]` has the known values that it is tied to, and
+    their weight in the last lane. A pivot is the sum of those weights, so nothing cancels and float32 is enough.
+    """
+    count, bands = len(pixel), values.shape[1]
+    reach, furthest, widest = np.empty(count, np.int64), 0, 0
+    for k in range(count):
+        for side in range(4):
+            if around[k, side] >= 0:
+                furthest = max(furthest, place[around[k, side]])
+        reach[k] = max(furthest - k, 0)
+        widest = max(widest, reach[k])
+    stride = (widest // WIDTH + 2) * WIDTH
+    links, sums = np.zeros((count, stride), np.float32), np.zeros((count, WIDTH), np.float32)
+    for k in range(count):
+        for side in range(4):
+            there = around[k, side]
+            if there >= 0 and place[there] > k:
+                links[k, place[there] - k - 1] = 1
+            elif there >= 0 and place[there] < 0:
+                sums[k, _LEAK] += 1
+                for band in range(bands):
+                    sums[k, band] += values[there, band]
+
+    inverse, zero = np.empty(count, np.float32), splat(np.float32(0))
+    for k in range(count):
+        pivot = sums[k, _LEAK]
+        for j in range(reach[k]):
+            pivot += links[k, j]
+        inverse[k] = 1 / max(pivot, np.float32(1e-30))
+        own = load(sums, k * WIDTH)
+        for j in range(reach[k]):
+            share, row = splat(links[k, j] * inverse[k]), k + 1 + j
+            store(sums, row * WIDTH, add_product(load(sums, row * WIDTH), share, own))
+            for lane in range(0, reach[k] - j - 1, WIDTH):
+                at = row * stride + lane
+                store(links, at, add_product(load(links, at), share, load(links, k * stride + j + 1 + lane)))
+    for k in range(count - 1, -1, -1):
+        found = load(sums, k * WIDTH)
+        for j in range(reach[k] - 1, -1, -1):
+            found = add_product(found, splat(links[k, j]), load(sums, (k + 1 + j) * WIDTH))
+        store(sums, k * WIDTH, add_product(zero, found, splat(inverse[k])))
+        for band in range(bands):
+            values[pixel[k], band] = sums[k, band]

@@ -1,0 +1,50 @@
+"""The patches that DMMSS classifies, with their labels."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from spixgraph.core.arrays import as_count, to_numpy
+from spixgraph.core.resize import resized_labels
+from spixgraph.graph.patches import PatchCutter, regions_behind
+from spixgraph.metrics.superpixels import boundaries
+
+if TYPE_CHECKING:
+    from spixgraph.graph.region_graph import RegionGraph
+
+_SIDE, _GAP, _CAPTION = 128, 6, 26
+
+
+def draw_patches(graph: RegionGraph, image: Any, merge: Any, columns: int = 8) -> np.ndarray:
+    """A row of patches whose regions stay apart, over a row of those that merge, as in Figure 2 of DMMSS.
+
+    Red is the boundary between the two regions, and white their border with what is inpainted.
+
+    Args:
+        merge: `[E]` targets or probabilities, where 0.5 or more means "merge". NaN leaves an edge out.
+        columns: The most patches in a row, taken evenly from the edges.
+    """
+    edge_index, values = to_numpy(graph.edge_index), to_numpy(merge)
+    if values.shape != edge_index.shape[1:]:
+        raise ValueError(f"merge has shape {values.shape}. Pass one value for each edge: {edge_index.shape[1]}.")
+    cutter, pitch = PatchCutter(regions_behind(graph, image), _SIDE), _SIDE + _GAP
+    sheet = Image.new("RGB", (as_count(columns, "columns") * pitch + _GAP, 2 * (_CAPTION + pitch)), "white")
+    for row, (caption, belongs) in enumerate((("keep apart", values < 0.5), ("merge", values >= 0.5))):
+        top, edges = row * (_CAPTION + pitch), np.flatnonzero(belongs & (edge_index[0] < edge_index[1]))
+        ImageDraw.Draw(sheet).text((_GAP, top + 4), caption, "black", font_size=16)
+        shown = min(columns, len(edges))
+        for column in range(shown):
+            pair = edge_index[:, [edges[(2 * column + 1) * len(edges) // (2 * shown)]]]
+            sheet.paste(Image.fromarray(_outlined(cutter, pair)), (_GAP + column * pitch, top + _CAPTION))
+    return np.array(sheet)
+
+
+def _outlined(cutter: PatchCutter, pair: np.ndarray) -> np.ndarray:
+    patch, (_, member, (side,)) = cutter(pair)[0], cutter.unfilled(pair, cutter.squares(pair))
+    member = resized_labels(member.reshape(side, side), (_SIDE, _SIDE))
+    patch[boundaries(np.minimum(member, 1))] = 255
+    patch[boundaries(member == 1) & boundaries(member == 2)] = 255, 0, 0
+    return patch
