@@ -8,7 +8,7 @@ from torch import Tensor
 from torch_geometric.data import Batch
 
 from spixgraph.bridge.assignment import SoftAssignment
-from spixgraph.core.arrays import check_same_size, to_numpy
+from spixgraph.core.arrays import check_same_size, size_text, to_numpy
 from spixgraph.core.runs import numbered
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.pooling import unpool
@@ -48,6 +48,11 @@ def assignments_to_graph(
     clusters = assignment if weights is None else weights.clusters
     if features.ndim != 4 or len(features) != len(clusters) or not features.numel():
         raise ValueError(f"features is {list(features.shape)}. Pass [B, C, H, W] with B = {len(clusters)}, not empty.")
+    if all(ours < theirs for ours, theirs in zip(features.shape[2:], clusters.shape[1:], strict=True)):
+        raise ValueError(
+            f"the feature map is {size_text(features.shape[2:])}, coarser than the assignment. Resize it: "
+            f"torch.nn.functional.interpolate(features, {tuple(clusters.shape[1:])}, mode='bilinear')."
+        )
     check_same_size(features.shape[2:], "feature map", clusters.shape[1:], "assignment")
 
     recipe = Recipe(connectivity=connectivity, node_features=(), edge_features=("length",))

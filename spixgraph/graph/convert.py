@@ -5,6 +5,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import torch
+from torch_geometric.data import Data
 
 from spixgraph.core.arrays import as_labels, to_numpy
 from spixgraph.core.runs import OUTSIDE, numbered
@@ -13,12 +14,26 @@ from spixgraph.graph.recipe import pixel_map
 from spixgraph.graph.region_graph import RegionGraph
 
 
-def to_networkx(graph: RegionGraph) -> nx.Graph:
+def to_networkx(graph: RegionGraph, *, flat: bool = False) -> nx.Graph:
     """An undirected graph on the nodes 0..N-1, with every key as an attribute of a node, an edge or the graph.
 
     Rows are Python numbers and lists. An edge has the values of its direction from the lower node.
+
+    Args:
+        flat: Keep only single numbers, as GraphML, GML and JSON need. Each column becomes an attribute, such
+            as `x_area`, `edge_attr_length` or `pos_0`, and the pixel map is left out.
     """
-    return _fill(nx.Graph(), graph)
+    network = _fill(nx.Graph(), graph)
+    if flat:
+        network.graph.clear()
+        names = {"x": graph.columns.node, "edge_attr": graph.columns.edge} if "columns" in graph else {}
+        for record in (*network.nodes.values(), *network.edges.values()):
+            for key in [key for key, value in record.items() if isinstance(value, list)]:
+                row, columns = np.ravel(record.pop(key)).tolist(), names.get(key, ())
+                # Users replace `x` and `edge_attr`, and the names then no longer fit.
+                named = zip(columns, row, strict=True) if len(columns) == len(row) else enumerate(row)
+                record |= {f"{key}_{name}": value for name, value in named}
+    return network
 
 
 def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> Any:
@@ -88,6 +103,8 @@ _PIXEL_KEYS = ("pixel_index", "pixel_mask", "image_size")
 
 
 def _fill(target: nx.Graph, graph: RegionGraph) -> nx.Graph:
+    if not isinstance(graph, Data):
+        raise TypeError(f"this is a {type(graph).__name__}. Pass a graph, such as a hierarchy's graph(n_regions=...).")
     if "ptr" in graph:
         raise ValueError("this is a batch of graphs. Pass one at a time, as in batch[0].")
     upper = graph.edge_index[0] < graph.edge_index[1]

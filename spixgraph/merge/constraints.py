@@ -102,7 +102,7 @@ def _join_paths(edges: LeafEdges, must: Links, cannot: Links, made: int) -> np.n
     group = np.arange(count)
     for a, b in must.leaves:
         group[group == group[b]] = group[a]
-    for pair in np.flatnonzero(np.equal(*group[cannot.leaves.T])):
+    for pair in np.flatnonzero(np.equal(*group[cannot.leaves.T])).tolist():
         if np.equal(*cannot.leaves[pair]):
             raise ValueError(f"the {cannot.text(pair)} lies in one superpixel. Move a point, or use more superpixels.")
         raise ValueError(f"the {cannot.text(pair)} is joined by the must_link pairs. Drop one of them.")
@@ -199,13 +199,13 @@ def _kruskal(
 
     while edge < len(step) and regions > fewest:
         # One merge can offer a region both sides of a refused one. It takes the side with the longer boundary.
-        shared, current = {}, step[edge]
+        shared, current = {_NONE: 0.0}, step[edge]
         while edge < len(step) and step[edge] == current:
             a, b = root_of(parent, ends[0, edge]), root_of(parent, ends[1, edge])
             key = min(a, b) * count + max(a, b)
-            shared[key] = length[edge] + (shared[key] if key in shared else 0.0)  # noqa: SIM401
+            shared[key] = shared.get(key, 0.0) + length[edge]
             edge += 1
-        offers = [(-total, key) for key, total in shared.items()]
+        offers = [(-total, key) for key, total in shared.items() if key != _NONE]
         heapq.heapify(offers)
         while offers and regions > fewest:
             key = heapq.heappop(offers)[1]

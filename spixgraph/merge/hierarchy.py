@@ -16,6 +16,8 @@ from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
 from spixgraph.merge.contours import contour_map
 
 if TYPE_CHECKING:
+    from networkx import DiGraph
+
     from spixgraph.graph.region_graph import RegionGraph
 
 
@@ -105,6 +107,22 @@ class Hierarchy:
         labels = self.cut(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
         ignore = OUTSIDE if self.leaves.label.min() == OUTSIDE else None
         return labels_to_graph(labels, image, ignore=ignore, **({"volume": labels.ndim == 3} | options))
+
+    def tree(self) -> DiGraph:
+        """The merges as a networkx tree, with an edge from each region to its two parts.
+
+        Nodes 0..N-1 are the leaves, at `height` 0, and node N + i is the result of merge i. Parts that never
+        join make it a forest.
+        """
+        from networkx import DiGraph
+
+        tree, latest = DiGraph(), list(range(self.num_leaves))
+        tree.add_nodes_from(latest, height=0.0)
+        for node, ((kept, gone), height) in enumerate(zip(self.merges.tolist(), self.heights, strict=True), len(tree)):
+            tree.add_node(node, height=float(height))
+            tree.add_edges_from([(node, latest[kept]), (node, latest[gone])])
+            latest[kept] = node
+        return tree
 
     def contours(self) -> np.ndarray:
         """Contour strength `[H, W]`: the height at which a pixel has joined its right and lower neighbours.

@@ -115,3 +115,8 @@ def test_clusters_go_into_edge_merging(merge_model):
 def test_bad_input_names_its_cause(assignment, cell, message):
     with pytest.raises(ValueError, match=message):
         assignments_to_graph(assignment, torch.ones(1, 2, 4, 4), cell)
+
+
+def test_coarse_features_are_told_how_to_fit():
+    with pytest.raises(ValueError, match=r"interpolate\(features, \(8, 12\)"):
+        assignments_to_graph(torch.zeros(1, 8, 12).long(), torch.ones(1, 2, 2, 3))

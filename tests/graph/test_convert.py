@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from helpers import assert_same_graph, edges_of, scene
@@ -13,6 +14,17 @@ def test_networkx_round_trip(count, masked):
     graph = sg.image_to_graph(image, count, mask=truth > 0 if masked else None)
     graph.edge_label = sg.merge_targets(graph, truth)
     assert_same_graph(sg.from_networkx(sg.to_networkx(graph)), graph)
+
+
+def test_a_flat_graph_goes_through_graphml(tmp_path):
+    graph = sg.labels_to_graph([[0, 0, 0, 1]])
+    graph.edge_attr = graph.edge_attr.new_tensor([[5, 6], [5, 6]])
+    nx.write_graphml(sg.to_networkx(graph, flat=True), tmp_path / "graph.graphml")
+    again = nx.read_graphml(tmp_path / "graph.graphml", int)
+    assert [again.nodes[0][key] for key in ("x_area", "area", "pos_0")] == [0.75, 3, 1]
+    assert again.edges[0, 1] == {"edge_length": 1, "edge_attr_0": 5, "edge_attr_1": 6}
+    with pytest.raises(TypeError, match="this is a Hierarchy"):
+        sg.to_networkx(sg.agglomerate(graph, [1, 1]))
 
 
 def test_removing_a_node_in_networkx_masks_its_pixels():

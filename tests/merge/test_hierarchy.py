@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from helpers import assert_connected, assert_same_graph, blocky_labels, scene
@@ -86,6 +87,16 @@ def test_a_cut_becomes_a_graph(mask):
     np.testing.assert_array_equal(node[fine.pixel_index], coarse.pixel_index)
     np.testing.assert_allclose(np.bincount(node, fine.area * fine.x[:, 0]), coarse.area * coarse.x[:, 0], rtol=1e-5)
     assert hierarchy.graph(9, cannot_link=[((0, 0), (60, 47))]).num_nodes == 2
+
+
+def test_the_tree_below_a_height_is_that_cut():
+    for seed in range(10):
+        hierarchy = random_hierarchy(seed, masked=True)
+        tree, labels = hierarchy.tree(), hierarchy.node_labels(0.5)
+        assert nx.is_branching(tree)
+        below = tree.subgraph(node for node, height in tree.nodes(data="height") if height <= 0.5)
+        found = [sorted(part & set(range(len(labels)))) for part in nx.weakly_connected_components(below)]
+        assert sorted(found) == [np.flatnonzero(labels == label).tolist() for label in np.unique(labels)]
 
 
 def test_a_volume_takes_points_with_three_coordinates():
