@@ -31,6 +31,7 @@ def class_iou(counts: np.ndarray) -> np.ndarray:
 
 
 def mean_iou(counts: np.ndarray) -> float:
+    """The mean of `class_iou` over the classes that are true or predicted anywhere."""
     return float(np.nanmean(class_iou(counts)))
 
 
