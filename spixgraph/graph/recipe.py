@@ -213,6 +213,6 @@ _NAMED = {
         edge_features=("relative_length", "offset", "contrast", "gradient", f"distance:{_DINO}"),
         bands=3,
     ),
-    "basins": Recipe(n_segments=2000, method="basins", node_features=(), edge_features=(), bands=3),
+    "basins": Recipe(n_segments=1000, method="basins", node_features=(), edge_features=(), bands=3),
     "foreground": Recipe(grid_shape=(16, 16), node_features=(), edge_features=()),
 }

@@ -54,7 +54,7 @@ class LowRank(nn.Module):
         self.up = nn.Parameter(torch.zeros(frozen.out_features, _RANK))
 
     def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, torch.addmm(self.frozen.weight, self.up, self.down), self.frozen.bias)
+        return self.frozen(x) + functional.linear(functional.linear(x, self.down), self.up)
 
     def folded(self) -> nn.Linear:
         self.frozen.weight.addmm_(self.up, self.down)
@@ -74,7 +74,8 @@ class AdaptedTransformer(nn.Module):
             for key, weight in list(module.named_parameters(recurse=False)):
                 delattr(module, key)
                 module.register_buffer(key, weight.detach(), persistent=False)
-        for module in list(self.pretrained.blocks.modules()):
+        later = self.pretrained.blocks[len(self.pretrained.blocks) // 2 :]  # No gradient need go further back.
+        for module in list(later.modules()):
             for key, child in module.named_children():
                 if isinstance(child, nn.Linear):
                     setattr(module, key, LowRank(child))

@@ -15,7 +15,7 @@ from spixgraph.models.encoders import LowRank, make_encoder
 from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.heads import conv_norm_relu
 
-PLACE_STRIDE = 4
+PLACE_STRIDE, FEATURE_STRIDE, FEATURE_CHANNELS = 4, 16, 384
 _MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)  # ImageNet's, on 0..255.
 _POSITION_UNIT = 160
 
@@ -26,7 +26,7 @@ class Scene(NamedTuple):
     Attributes:
         contours: Logits `[B, 2, H, W]` that an annotator draws a boundary at this pixel, and near it.
         places: `[B, K, H / 4, W / 4]`, where `together` of two places says if they lie in one segment.
-        features: The encoder's map at stride 16.
+        features: The encoder's map at stride 16, or of a wide one the last channels.
     """
 
     contours: Tensor
@@ -60,6 +60,9 @@ class RefineNet(nn.Module):
         download, backbone_folder: Whether a CNN starts from pretrained weights, and where they are.
     """
 
+    mean: Tensor
+    spread: Tensor
+
     def __init__(
         self,
         backbone: str,
@@ -82,10 +85,9 @@ class RefineNet(nn.Module):
         self.to_places = nn.ModuleList(nn.Conv2d(width, embedding_channels, 1) for width in widths[1:])
         self.to_contours = nn.Conv2d(widths[0], 8, 3, padding=1)
         with torch.no_grad():  # Places that start far apart get no gradient, and few pixels are contours.
-            for each in self.to_places.parameters():
-                each *= 0.1
-            self.to_contours.weight *= 0.1
-            self.to_contours.bias.fill_(-3)
+            for each in (*self.to_places.parameters(), self.to_contours.weight):
+                each.mul_(0.1)
+            self.get_parameter("to_contours.bias").fill_(-3)
         self.register_buffer("mean", torch.tensor(_MEAN)[:, None, None], persistent=False)
         self.register_buffer("spread", torch.tensor(_SPREAD)[:, None, None], persistent=False)
 
@@ -102,7 +104,7 @@ class RefineNet(nn.Module):
         height, width = photographs.shape[2:]
         contours = functional.pixel_shuffle(self.to_contours(x), 2)[..., :height, :width]
         rows, columns = (max(round(side / PLACE_STRIDE), 1) for side in (height, width))
-        return Scene(contours.float(), places[..., :rows, :columns].float(), maps[3])
+        return Scene(contours.float(), places[..., :rows, :columns].float(), maps[3][:, -FEATURE_CHANNELS:])
 
     def _in_context(self, x: Tensor, stride: int) -> Tensor:
         axes = [(torch.arange(side, device=x.device) - side / 2) * (stride / _POSITION_UNIT) for side in x.shape[2:]]

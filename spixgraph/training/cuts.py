@@ -47,7 +47,8 @@ def report_cut(judged: Iterable[Judged], threshold: float) -> dict[str, float]:
     metrics = result.at(int(np.searchsorted(result.thresholds, threshold)))
     for name in ("covering", "rand_index", "variation_of_information"):
         metrics |= {f"{name}_ods": getattr(result, name).ods, f"{name}_ois": getattr(result, name).ois}
-    return metrics | {"covering_best": result.best_covering}
+    small = {} if np.isnan(result.small_region_recall) else {"small_region_recall": result.small_region_recall}
+    return metrics | {"covering_best": result.best_covering} | small
 
 
 def score_cuts(judged: Iterable[Judged], thresholds: np.ndarray) -> Benchmark:

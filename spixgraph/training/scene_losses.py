@@ -5,32 +5,48 @@ from torch import Tensor
 from torch.nn import functional
 
 from spixgraph.models.merge_net import together
-from spixgraph.models.refine_net import PLACE_STRIDE, Scene
+from spixgraph.models.refine_net import FEATURE_STRIDE, PLACE_STRIDE, Scene
 
 _NEAR = 2  # Annotators draw one boundary up to about this many pixels apart.
 _CONTOUR_WEIGHTS, _THIN_CONTOUR_GAIN = (2.0, 4.0), 3.0
 _ANCHORS, _OTHERS, _NEARNESS = 256, 1024, 4
 _TEACHER_VOTES = 4.0  # It counts as this many annotators.
+_HINT_WEIGHT = 1.0
 
 
 def scene_loss(scene: Scene, segments: Tensor, inside: Tensor, teacher: Scene | None) -> Tensor:
     """`segments` is `[B, A, H, W]` with 0 where an annotator has no say, and `inside` is `[B, 1, H, W]`."""
-    return _contour_loss(scene, segments, inside, teacher) + _pair_loss(scene, segments, inside, teacher)
+    loss = _contour_loss(scene, segments, inside, teacher) + _pair_loss(scene, segments, inside, teacher)
+    if teacher is None:
+        return loss
+    counts = inside[:, 0, FEATURE_STRIDE // 2 :: FEATURE_STRIDE, FEATURE_STRIDE // 2 :: FEATURE_STRIDE]
+    unlike = 1 - functional.cosine_similarity(scene.features.float(), teacher.features)
+    return loss + _HINT_WEIGHT * (unlike * counts).sum() / counts.sum().clamp(min=1)
 
 
 def boundary_votes(segments: Tensor) -> tuple[Tensor, Tensor]:
     """How many annotators draw a boundary at each pixel and near it `[B, 2, H, W]`, and how many have a say."""
-    highest, lowest = (sign * _spread(sign * segments, 1, cross=True) for sign in (1, -1))
-    has_say = lowest > 0
-    drawn = ((highest != lowest) & has_say).float()
-    votes = torch.stack([drawn.sum(1), (_spread(drawn, _NEAR) * has_say).sum(1)], 1)
-    return votes, has_say.sum(1, keepdim=True).float()
+    drawn, unlabelled = torch.zeros_like(segments, dtype=torch.bool), segments == 0
+    down, across = segments[..., 1:, :] != segments[..., :-1, :], segments[..., 1:] != segments[..., :-1]
+    drawn[..., 1:, :] |= down
+    drawn[..., :-1, :] |= down
+    drawn[..., 1:] |= across
+    drawn[..., :-1] |= across
+    has_say = ~(_spread(unlabelled, 1, -1) | _spread(unlabelled, 1, -2))
+    drawn &= has_say
+    near = _spread(_spread(drawn, _NEAR, -1), _NEAR, -2) & has_say
+    counts = torch.stack([each.sum(1, dtype=torch.int16) for each in (drawn, near, has_say)], 1).float()
+    return counts[:, :2], counts[:, 2:]
 
 
-def _spread(x: Tensor, radius: int, cross: bool = False) -> Tensor:
-    across = functional.max_pool2d(x, (1, 2 * radius + 1), 1, (0, radius))
-    down = functional.max_pool2d(x if cross else across, (2 * radius + 1, 1), 1, (radius, 0))
-    return down.maximum(across) if cross else down
+def _spread(marks: Tensor, radius: int, axis: int) -> Tensor:
+    """A dilation along one axis. Max pooling is far slower on the CPU."""
+    spread = marks.clone()
+    for step in range(1, radius + 1):
+        for to, source in ((0, step), (step, 0)):
+            length = marks.size(axis) - step
+            spread.narrow(axis, to, length).logical_or_(marks.narrow(axis, source, length))
+    return spread
 
 
 def _contour_loss(scene: Scene, segments: Tensor, inside: Tensor, teacher: Scene | None) -> Tensor:

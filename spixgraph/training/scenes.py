@@ -9,12 +9,11 @@ from typing import Any, ClassVar
 import timm
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from spixgraph.datasets.building import open_source
 from spixgraph.graph.targets import graph_runs, majorities, merge_shares
 from spixgraph.models.folder import load_weights, read_config, save_model
-from spixgraph.models.refine_net import RefineNet
+from spixgraph.models.refine_net import FEATURE_CHANNELS, FEATURE_STRIDE, RefineNet
 from spixgraph.pipelines.scene_segmenter import EDGE_COLUMNS, SceneSegmenter, edge_evidence
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.training.cuts import best_cut, of_images, report_cut, tables_of
@@ -24,10 +23,10 @@ from spixgraph.training.task import Task
 from spixgraph.training.views import Views
 
 _MOST_VALIDATED = 200
-_CALIBRATION = [0.0, 0.0, -1.0, 0.0]
-_MERGING = {"embedding_weight": 0.4, "size_power": 0.1}
-_EMBEDDING_WEIGHTS, _SIZE_POWERS = (0.25, 0.4, 0.55), (0.05, 0.1)
-_HINT_WEIGHT, _PRIOR_PIXELS = 1.0, 100
+_CALIBRATION = [-0.5, 0.0, -0.7, -0.5]
+_MERGING = {"embedding_weight": 0.3, "size_power": 0.05}
+_EMBEDDING_WEIGHTS, _SIZE_POWERS = (0.2, 0.3, 0.4), (0.05, 0.1)
+_PRIOR_PIXELS = 100
 
 
 class FastTask(Task):
@@ -53,8 +52,8 @@ class FastTask(Task):
         )
         if options["unlabelled"] and not options["teacher"]:
             raise ValueError("unlabelled images need a teacher to label them. Pass teacher=accurate too.")
-        if options["crop"] < 64:
-            raise ValueError(f"crop is {options['crop']}. Pass at least 64.")
+        if options["crop"] < 64 or options["crop"] % FEATURE_STRIDE:
+            raise ValueError(f"crop is {options['crop']}. Pass a multiple of {FEATURE_STRIDE} from 64.")
         return options
 
     def __init__(self, *shared: Any, start: str, teacher: str, unlabelled: str, crop: int) -> None:
@@ -69,11 +68,13 @@ class FastTask(Task):
             network = {"backbone": start, **self.network}
             self.scenes, folder = RefineNet(**network, download=True, backbone_folder=folder), None
         self.model = _Student(self.scenes)
-        self.teacher = self._trained(teacher, folder).network.folded() if teacher else None
-        if self.teacher is not None:
-            self.model.hint = nn.Conv2d(self.scenes.encoder.channels[3], self.teacher.encoder.channels[3], 1)
+        teaching = self._trained(teacher, folder).network.folded() if teacher else None
+        if teaching is not None:
+            ours, theirs = (min(each.encoder.channels[3], FEATURE_CHANNELS) for each in (self.scenes, teaching))
+            self.model.hint = nn.Conv2d(ours, theirs, 1)
         self.model.to(memory_format=torch.channels_last)
-        self.views = Views(self.train, list(open_source(unlabelled, None)) if unlabelled else [], crop, self.device)
+        others = list(open_source(unlabelled, None)) if unlabelled else []
+        self.views = Views(self.train, others, crop, self.device, teaching)
         self.examples = self.repeats * len(self.views)
         self.config |= {
             "recipe": self.train.record(),
@@ -101,15 +102,10 @@ class FastTask(Task):
                 if isinstance(module, nn.BatchNorm2d):
                     module.eval()
         with torch.autocast(self.device.type, enabled=False):
-            photographs, segments, inside = self.views.batch(indices)
-            taught = None if self.teacher is None else self.teacher(photographs)
-        scene = model(photographs)
+            batch = self.views.batch(indices)
+        scene = model(batch.photographs)
         with torch.autocast(self.device.type, enabled=False):
-            loss = scene_loss(scene, segments, inside, taught)
-            if taught is None:
-                return loss
-            unlike = 1 - functional.cosine_similarity(scene.features.float(), taught.features.float())
-            return loss + _HINT_WEIGHT * unlike.mean()
+            return scene_loss(scene, *batch[1:])
 
     def _validated(self) -> LabelledImages:
         return self.val.every(-(-len(self.val) // _MOST_VALIDATED))

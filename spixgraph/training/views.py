@@ -2,63 +2,88 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
 
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import unique
 from spixgraph.datasets.samples import Sample
 from spixgraph.io.images import load_masked
+from spixgraph.models.refine_net import FEATURE_STRIDE, PLACE_STRIDE, Scene
 from spixgraph.superpixels.scenes import network_input
 from spixgraph.training.pixels import LabelledImages
 
-_CACHED_IMAGES = 1500
+_CACHED_IMAGES, _GREY = 1500, 115
 _ZOOM, _STRETCH, _TURN = (0.8, 1.5), 0.15, math.radians(12)
 _BRIGHTNESS, _TINT, _CONTRAST, _SATURATION, _GREY_SHARE = 0.3, 0.08, 0.3, 0.4, 0.08
 
 
-class Views:
-    """Examples are numbered through `labelled` and then `unlabelled`."""
+class Batch(NamedTuple):
+    photographs: Tensor  # [B, 3, S, S]
+    segments: Tensor  # [B, A, S, S], from 1, and 0 where an annotator has no say
+    inside: Tensor  # [B, 1, S, S], where the image is
+    taught: Scene | None  # The teacher's scene, warped alike.
 
-    def __init__(self, labelled: LabelledImages, unlabelled: Sequence[Sample], crop: int, device: torch.device) -> None:
-        self.labelled, self.unlabelled, self.crop, self.device = labelled, unlabelled, crop, device
+
+class Views:
+    """Examples are numbered through `labelled` and then `unlabelled`. A teacher sees each once, whole and unchanged."""
+
+    def __init__(
+        self,
+        labelled: LabelledImages,
+        unlabelled: Sequence[Sample],
+        crop: int,
+        device: torch.device,
+        teacher: nn.Module | None = None,
+    ) -> None:
+        self.labelled, self.unlabelled, self.crop = labelled, unlabelled, crop
+        self.device, self.teacher = device, teacher
         self._load = lru_cache(_CACHED_IMAGES)(self._read)
 
     def __len__(self) -> int:
         return len(self.labelled) + len(self.unlabelled)
 
-    def batch(self, indices: Sequence[int]) -> tuple[Tensor, Tensor, Tensor]:
-        """Photographs `[B, 3, S, S]`, segments `[B, A, S, S]` from 1 or 0 for none, and where the image is."""
-        loaded = [self._load(index % len(self)) for index in indices]
+    def batch(self, indices: Sequence[int]) -> Batch:
+        pictures, truths, *lessons = zip(*(self._load(index % len(self)) for index in indices), strict=True)
         varied = float(self.labelled.augmented)
-        warps = self._warps(torch.tensor([picture.shape[:1:-1] for picture, _ in loaded]), varied)
-        grids = functional.affine_grid(warps.to(self.device), [len(loaded), 1, self.crop, self.crop], False)
-        segments = grids.new_zeros(len(loaded), max(1, *(each.size(1) for _, each in loaded)), self.crop, self.crop)
-        photographs = []
-        for (picture, truths), grid, out in zip(loaded, grids.split(1), segments, strict=True):
-            photographs.append(functional.grid_sample(picture.float(), grid, "bilinear", "border", False))
-            if truths.size(1):
-                out[: truths.size(1)] = functional.grid_sample(truths.float(), grid, "nearest", "zeros", False)[0]
-        inside = (grids.abs() <= 1).all(-1)[:, None]
-        return self._recoloured(torch.cat(photographs), varied).where(inside, 115), segments, inside
+        warps = self._warps(torch.tensor([each.shape[:1:-1] for each in pictures]), varied).to(self.device)
 
-    def _read(self, index: int) -> tuple[Tensor, Tensor]:
+        @cache
+        def grids(stride: int) -> Tensor:
+            return functional.affine_grid(warps, [len(warps), 1, *[self.crop // stride] * 2], False)
+
+        def warped(
+            maps: Sequence[Tensor], stride: int = 1, mode: str = "bilinear", rim: str = "border"
+        ) -> list[Tensor]:
+            pairs = zip(maps, grids(stride).split(1), strict=True)
+            return [functional.grid_sample(each.float(), grid, mode, rim, False)[0] for each, grid in pairs]
+
+        inside = (grids(1).abs() <= 1).all(-1)[:, None]
+        photographs = self._recoloured(torch.stack(warped(pictures)), varied).where(inside, _GREY)
+        segments = pad_sequence(warped(truths, 1, "nearest", "zeros"), batch_first=True)
+        taught = [torch.stack(warped(*each)) for each in zip(lessons, (1, PLACE_STRIDE, FEATURE_STRIDE), strict=False)]
+        return Batch(photographs, segments, inside, Scene(*taught) if taught else None)
+
+    def _read(self, index: int) -> tuple[Tensor, ...]:
         if index < len(self.labelled):
             image, truths = self.labelled.annotated(index)
         else:
             image, truths = load_masked(self.unlabelled[index - len(self.labelled)].load()[0])[0], []
         picture = network_input(to_uint8(image))
-        segments = np.zeros((len(truths), *picture.shape[:2]), np.int32)
-        for truth, numbers in zip(truths, segments, strict=True):
+        segments = np.zeros((max(len(truths), 1), *picture.shape[:2]), np.int32)
+        for truth, numbers in zip(truths, segments, strict=False):
             small = resized_labels(truth, numbers.shape)
             numbers[:] = (1 + unique(small.ravel())[1].reshape(small.shape)) * (small != self.labelled.ignore)
-        tensors = torch.from_numpy(picture).movedim(-1, 0), torch.from_numpy(segments)
-        return tensors[0][None].to(self.device), tensors[1][None].to(self.device)
+        photograph = torch.from_numpy(picture).movedim(-1, 0)[None].to(self.device)
+        lessons = () if self.teacher is None else self.teacher(photograph)
+        return photograph, torch.from_numpy(segments)[None].to(self.device), *(each.half() for each in lessons)
 
     def _warps(self, sizes: Tensor, varied: float) -> Tensor:
         """`[B, 2, 3]` from a crop to its image, whose (width, height) is in `sizes`."""
