@@ -17,6 +17,7 @@ from scipy.sparse.linalg import spsolve
 import spixgraph as sg
 from spixgraph.datasets.folders import FolderSource
 from spixgraph.graph.features.pairing import contour_map
+from spixgraph.graph.laplace import fill
 from spixgraph.graph.patches import PatchCutter
 from spixgraph.merge.two_stage import Gates
 from spixgraph.training.dmmss import case_of
@@ -93,21 +94,29 @@ def sparse_solve(patch, known):
     return filled
 
 
+def solve_batch(batch):
+    values, member, sides = batch
+    pieces = zip(*(np.split(each, np.cumsum(sides**2)[:-1]) for each in (values, member > 0)), sides, strict=True)
+    filled = [a if b.all() else sparse_solve(a.reshape(n, n, 3), b.reshape(n, n)) for a, b, n in pieces]
+    return np.concatenate([each.reshape(-1, 3) for each in filled])
+
+
+def fill_batch(batch):
+    values, member, sides = batch
+    fill(filled := values.copy(), member > 0, np.stack([sides, sides], 1))
+    return filled
+
+
 def speed(arguments):
     model, images = sg.Segmenter.from_pretrained(arguments.model), [image for image, _ in bsds("val")[:10]]
     report("One image", race({"dmmss": model}, images, 3))
     for count in (100, model.recipe.n_segments):
-        batches = []
-        for image in images[:3]:
-            cutter = PatchCutter(replace(model.recipe, n_segments=count).regions(image), model.config["size"])
-            values, member, sides = cutter.unfilled(cutter.edges, cutter.squares(cutter.edges))
-            split = partial(np.split, indices_or_sections=np.cumsum(sides**2)[:-1])
-            pieces = zip(split(values), split(member > 0), sides, strict=True)
-            batches.append([(a.reshape(n, n, 3), b.reshape(n, n)) for a, b, n in pieces if not b.all()])
-        solvers = {"spixgraph, one patch at a time": sg.graph.inpaint, "SciPy's spsolve": sparse_solve}
-        runners = {name: lambda batch, f=f: [f(*each) for each in batch] for name, f in solvers.items()}
-        report(f"Inpainting an image's patches, with {count} superpixels", race(runners, batches, 2))
-        error = max(np.abs(sg.graph.inpaint(*each) - sparse_solve(*each)).max() for each in batches[0])
+        recipe = replace(model.recipe, n_segments=count)
+        cutters = [PatchCutter(recipe.regions(image), model.config["size"]) for image in images[:3]]
+        batches = [each.unfilled(each.edges, each.squares(each.edges)) for each in cutters]
+        runners = {"spixgraph": fill_batch, "SciPy's spsolve": solve_batch}
+        report(f"Inpainting an image's patches, with {count} superpixels", race(runners, batches, 3))
+        error = max(np.abs(fill_batch(each) - solve_batch(each)).max() for each in batches)
         print(f"  They differ by at most {error:.5f} grey levels.")
 
 

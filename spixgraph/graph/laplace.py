@@ -6,7 +6,7 @@ import numpy as np
 
 from spixgraph.core.arrays import to_numpy
 from spixgraph.core.jit import kernel
-from spixgraph.core.lanes import WIDTH, add_product, load, splat, store
+from spixgraph.core.lanes import WIDTH, add_product, load, splat, store, total
 
 MOST_SIDE = 256  # Time grows with the fourth power of the side.
 _LEAK = WIDTH - 1
@@ -97,23 +97,26 @@ def _solve(values: np.ndarray, pixel: np.ndarray, place: np.ndarray, around: np.
                 for band in range(bands):
                     sums[k, band] += values[there, band]
 
-    inverse, zero = np.empty(count, np.float32), splat(np.float32(0))
+    inverse, zero, one = np.empty(count, np.float32), splat(np.float32(0)), splat(np.float32(1))
     for k in range(count):
-        pivot = sums[k, _LEAK]
-        for j in range(reach[k]):
-            pivot += links[k, j]
-        inverse[k] = 1 / max(pivot, np.float32(1e-30))
+        tied = zero
+        for lane in range(0, reach[k], WIDTH):
+            tied = add_product(tied, one, load(links, k * stride + lane))
+        inverse[k] = np.float32(1) / max(sums[k, _LEAK] + total(tied), np.float32(1e-30))
         own = load(sums, k * WIDTH)
-        for j in range(reach[k]):
-            share, row = splat(links[k, j] * inverse[k]), k + 1 + j
+        width, scale = reach[k], inverse[k]
+        for j in range(width):
+            share, row = splat(links[np.uint64(k), np.uint64(j)] * scale), k + 1 + j
             store(sums, row * WIDTH, add_product(load(sums, row * WIDTH), share, own))
-            for lane in range(0, reach[k] - j - 1, WIDTH):
-                at = row * stride + lane
+            store(links, row * stride, add_product(load(links, row * stride), share, load(links, k * stride + j + 1)))
+        for lane in range(WIDTH, width - 1, WIDTH):  # Short loops inside the one above would cost more.
+            for j in range(width - 1 - lane):
+                share, at = splat(links[np.uint64(k), np.uint64(j)] * scale), (k + 1 + j) * stride + lane
                 store(links, at, add_product(load(links, at), share, load(links, k * stride + j + 1 + lane)))
     for k in range(count - 1, -1, -1):
         found = load(sums, k * WIDTH)
         for j in range(reach[k] - 1, -1, -1):
-            found = add_product(found, splat(links[k, j]), load(sums, (k + 1 + j) * WIDTH))
+            found = add_product(found, splat(links[np.uint64(k), np.uint64(j)]), load(sums, (k + 1 + j) * WIDTH))
         store(sums, k * WIDTH, add_product(zero, found, splat(inverse[k])))
         for band in range(bands):
             values[pixel[k], band] = sums[k, band]

@@ -65,6 +65,10 @@ class Criteria:
         )
 
     @property
+    def area(self) -> np.ndarray:
+        return self.regions[:, _AREA]
+
+    @property
     def length(self) -> np.ndarray:
         return self.boundaries[:, _LENGTH]
 
@@ -74,7 +78,7 @@ class Criteria:
 
     @property
     def smaller_area(self) -> np.ndarray:
-        return self.regions[:, _AREA][self.pairs].min(0)
+        return self.area[self.pairs].min(0)
 
     @property
     def contact_rate(self) -> np.ndarray:
@@ -117,4 +121,4 @@ class Criteria:
         return Criteria(name[self.owner], regions, pairs, gather @ self.boundaries), place
 
     def _difference(self, columns: slice) -> np.ndarray:
-        return appearance.distances(self.regions[:, columns] / self.regions[:, _AREA, None], self.pairs)[:, 0]
+        return appearance.distances(self.regions[:, columns] / self.area[:, None], self.pairs)[:, 0]

@@ -46,19 +46,19 @@ class Gates:
     """
 
     first_score: float = 0.5
-    first_level: float = 0.1
+    first_level: float = 0.07
     first_contour_rate: float = 0.3
     first_contact_rate: float = 0.07
-    first_area: float = 0.01
-    score: float = 0.3
-    level: float = 0.4
+    first_area: float = 0.003
+    score: float = 0.25
+    level: float = 0.25
     contour_rate: float = 0.5
-    contact_rate: float = 0.05
-    area: float = 0.001
-    texture: float = 0.25
-    color: float = 0.4
-    adaptation: float = 0.2
-    model_weight: float = 0.3
+    contact_rate: float = 0.08
+    area: float = 0.003
+    texture: float = 0.4
+    color: float = 0.6
+    adaptation: float = 0.18
+    model_weight: float = 0.2
 
     def __post_init__(self) -> None:
         for field, value in zip(fields(self), astuple(self), strict=True):
@@ -188,7 +188,7 @@ def run_stage(stage: int, criteria: Criteria, gates: Gates, scorer: Scorer | Non
 
 def _mutual_best(criteria: Criteria, cost: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     # Ties go to the small regions, or a flat image would grow one region, by one superpixel a round.
-    area = criteria.regions[:, 0][criteria.pairs[:, candidates]].sum(0)
+    area = criteria.area[criteria.pairs[:, candidates]].sum(0)
     ranked = candidates[np.lexsort((candidates * 0.6180339887 % 1, area, cost[candidates]))]
     (a, b), rank = criteria.pairs[:, ranked], np.arange(len(ranked))
     best = np.full(len(criteria.owner), len(ranked))

@@ -38,7 +38,7 @@ class PatchNet(nn.Module):
         self.head = nn.Sequential(nn.Dropout(dropout), nn.Linear(self.resnet.feature_info.channels()[0], 1))
         for name, key in (("mean", "mean"), ("spread", "std")):
             self.register_buffer(name, 255 * torch.tensor(self.resnet.pretrained_cfg[key]))
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, patches: Tensor) -> Tensor:
         """Logits `[P]` for "merge", from patches `[P, 3, S, S]` on 0..255."""

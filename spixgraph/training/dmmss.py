@@ -36,7 +36,7 @@ from spixgraph.training.task import Task
 _COUNTS = (0.5, 1, 2)  # Of the recipe's superpixels.
 _MERGE_SHARES = (0.5, 0.75)  # Of each model's training pairs.
 _MOST_VALIDATED, _VALIDATED_PATCHES = 100, 40_000
-_ROUGH_LEVELS = (0.05, 0.15, 0.3)
+_ROUGH_LEVELS = (0.05, 0.12, 0.25)
 
 
 class Examples(NamedTuple):

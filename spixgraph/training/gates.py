@@ -30,8 +30,13 @@ class Case(NamedTuple):
 
 
 def in_threads(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
-    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        return list(pool.map(work, items))
+    """On as many threads as torch has. Each takes whole items, so its own torch calls stay serial."""
+    threads = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            return list(pool.map(work, items))
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Trials:
@@ -48,8 +53,8 @@ class Trials:
     def __call__(self, gates: Gates) -> Benchmark:
         """The scores where the second stage stops."""
         scorer = None if self.classify is None else self._score
-        key = (*(getattr(gates, name) for name in _NAMES if name.startswith("first_")), gates.model_weight)
-        if (key := (*key, gates.adaptation)) not in self._first:
+        key = tuple(getattr(gates, name) for name in _NAMES if name.startswith(("first_", "model_", "adaptation")))
+        if key not in self._first:
             self._first[key] = run_stage(FIRST, self.start, gates, scorer)
         first = self._first[key]
         merges = np.concatenate([first.merges, run_stage(SECOND, first.criteria, gates, scorer).merges])
@@ -97,7 +102,8 @@ class Trials:
         if len(new) and self.classify:
             images = np.flatnonzero(np.diff(ends))
             groups = np.array_split(images, min(len(images), 1 + len(new) // _THREAD_PATCHES))
-            patches = np.concatenate([each for group in in_threads(cut, groups) for each in group])
+            with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+                patches = np.concatenate([each for group in pool.map(cut, groups) for each in group])
             scores[new] = to_numpy(self.classify(model, torch.from_numpy(patches).movedim(-1, 1)))
             known.update(zip(keys[new].tolist(), scores[new].tolist(), strict=True))
         return scores

@@ -42,9 +42,9 @@ def test_long_contours_are_the_large_components_at_every_threshold(seed):
     assert 0.05 < (thin > 0).mean() < 0.4
     strength = long_contours(thin, 40)
     for level in (0, 0.5, 0.52):
-        pieces = ndimage.label(thin > level, np.ones((3, 3)))[0]
-        long = (np.bincount(pieces.ravel()) >= 40)[pieces] & (pieces > 0)
-        np.testing.assert_array_equal(strength > level, ndimage.binary_dilation(long, np.ones((3, 3))))
+        pieces = ndimage.label(ndimage.binary_dilation(thin > level, np.ones((3, 3))), np.ones((3, 3)))[0]
+        long = (np.bincount(pieces.ravel()) >= 3 * 40)[pieces] & (pieces > 0)
+        np.testing.assert_array_equal(strength > level, long)
 
 
 @pytest.mark.parametrize("seed", range(3))

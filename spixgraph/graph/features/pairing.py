@@ -14,8 +14,8 @@ from spixgraph.graph.features.boundary import along_boundaries
 from spixgraph.graph.regions import Computed, Regions
 from spixgraph.superpixels.contours import find_contours
 
-LONG = (40, 80)  # The pixels of a long contour in each stage, at the working size.
-_LEVEL = 0.1
+LONG = (20, 40)  # The length of a long contour in each stage, in pixels at the working size.
+_LEVEL, _WIDTH = 0.1, 3
 
 
 def contour_rate(regions: Regions, source: str) -> Computed:
@@ -90,11 +90,11 @@ def long_contours(thin: np.ndarray, length: int) -> np.ndarray:
     """For each pixel, the highest threshold at which it or a neighbour lies on a contour of `length` pixels."""
     from scipy.ndimage import maximum_filter
 
-    padded = np.pad(thin, 1)
+    padded = np.pad(maximum_filter(thin, _WIDTH), 1)  # This also closes the gaps that thinning leaves at junctions.
     on = np.flatnonzero(padded)
-    least = length * math.sqrt(min(thin.size / WORKING_PIXELS, 1))
-    opened = _area_opening(padded.ravel(), on[np.argsort(-padded.ravel()[on])], padded.shape[1], least)
-    return maximum_filter(opened.reshape(padded.shape), 3)[1:-1, 1:-1]
+    least = _WIDTH * length * math.sqrt(min(thin.size / WORKING_PIXELS, 1))
+    opened = _area_opening(padded.ravel(), on[np.argsort(-padded.ravel()[on], kind="stable")], padded.shape[1], least)
+    return opened.reshape(padded.shape)[1:-1, 1:-1]
 
 
 @kernel
