@@ -13,7 +13,7 @@ test: .venv/installed
 bounds: .venv/installed
 	cache=$$(mktemp -d) && trap 'rm -rf "$$cache"' EXIT && NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$$cache" \
 	    $(BIN)/pytest --every-kernel -m "not hub" --ignore tests/training --ignore tests/test_examples.py \
-	    --ignore tests/datasets/test_durability.py --ignore tests/stress/test_processes.py
+	    --ignore tests/test_docs.py --ignore tests/datasets/test_durability.py --ignore tests/stress/test_processes.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

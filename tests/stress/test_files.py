@@ -15,7 +15,7 @@ import spixgraph as sg
 
 STORED = Path(__file__).parents[1] / "stored"
 IMAGE = "data/images/000.png"
-QUICK = "--segments 9 --variants 1 --epochs 1"
+QUICK = "--recipe default --segments 9 --variants 1 --epochs 1"
 
 
 @pytest.fixture

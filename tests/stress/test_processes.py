@@ -128,7 +128,7 @@ def test_loader_workers_give_the_same_batches(scenes, tmp_path, start):
 
 def test_ctrl_c_stops_training_quietly_and_it_resumes(scenes, tmp_path, cli):
     code = "import signal, spixgraph.cli as c; signal.signal(signal.SIGINT, signal.default_int_handler); c.main()"
-    arguments = ["train", "nodes", scenes, *"--segments 20 --variants 2 --epochs 12 -o".split()]
+    arguments = ["train", "nodes", scenes, *"--recipe default --segments 20 --variants 2 --epochs 12 -o".split()]
     stopped = tmp_path / "stopped"
     with subprocess.Popen([sys.executable, "-c", code, *arguments, stopped], stderr=subprocess.PIPE) as process:
         while process.poll() is None and not (stopped / "checkpoint.safetensors").exists():
