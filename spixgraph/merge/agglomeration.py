@@ -1,12 +1,11 @@
 """Greedy merging of adjacent regions."""
 
-import heapq
 from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import to_numpy
-from spixgraph.core.jit import kernel
+from spixgraph.core.jit import inline, kernel
 from spixgraph.graph.targets import graph_runs
 from spixgraph.merge.hierarchy import Hierarchy
 
@@ -83,26 +82,36 @@ def _merge(
     """`boundary` holds each pair's summed cost and length, and `vectors` the embeddings times `share`.
 
     Each region has a linked list of half-edges, 2 * edge + side. The shorter list always moves into the
-    longer, so an edge moves at most log E times.
+    longer, so an edge moves at most log E times. The cheapest edge wins a tournament, which unlike a heap
+    keeps neighbouring edges close in memory and holds no outdated entries.
     """
     count = len(share)
     head, following = np.full(count, _NONE), np.empty(2 * len(ends), np.int64)
-    listed, alive, cost = np.zeros(count, np.int64), np.ones(len(ends), np.bool_), np.empty(len(ends))
+    listed, alive, entrants = np.zeros(count, np.int64), np.ones(len(ends), np.bool_), 1
+    while entrants < len(ends):
+        entrants *= 2
+    cost, winner = np.full(entrants, np.inf), np.arange(-entrants, entrants).astype(np.uint32)
 
     def key(a: int, b: int) -> int:
         return min(a, b) * count + max(a, b)
 
-    def price(edge: int) -> tuple[float, int]:
+    def price(edge: int) -> float:
         a, b, value = ends[edge, 0], ends[edge, 1], boundary[edge, 0] / boundary[edge, 1]
         if embedding_weight:
-            dot = 0.0
-            for channel in range(vectors.shape[1]):
-                dot += vectors[a, channel] * vectors[b, channel]
-            value += embedding_weight * (1 - dot / (share[a] * share[b]) - value)
+            value += embedding_weight * (1 - _dot(vectors, a, b) / (share[a] * share[b]) - value)
         if size_power:
             value *= (4 * share[a] * share[b] / (share[a] + share[b])) ** size_power
-        cost[edge] = value
-        return value, edge
+        return value
+
+    def play(match: int) -> int:
+        left, right = winner[np.uint64(2 * match)], winner[np.uint64(2 * match + 1)]
+        return left if cost[left] <= cost[right] else right
+
+    def set_cost(edge: int, value: float) -> None:
+        cost[edge], match = value, (entrants + edge) >> 1
+        while match and (winner[match] == edge or winner[match] != play(match)):
+            winner[match] = play(match)
+            match >>= 1
 
     edge_between = {_NONE: _NONE}
     for half in range(2 * len(ends)):
@@ -111,21 +120,21 @@ def _merge(
         listed[region] += 1
     for edge in range(len(ends)):
         edge_between[key(ends[edge, 0], ends[edge, 1])] = edge
-    queue = [price(edge) for edge in range(len(ends))]
-    heapq.heapify(queue)
+        cost[edge] = price(edge)
+    for match in range(entrants - 1, 0, -1):
+        winner[match] = play(match)
 
     reprice_all = embedding_weight != 0 or size_power != 0
     merges, heights, made = np.empty((count, 2), np.int64), np.empty(count), 0
-    while queue and made < count - 1:
-        height, edge = heapq.heappop(queue)
-        if not alive[edge] or height != cost[edge]:
-            continue
+    while cost[winner[1]] < np.inf:
+        edge = int(winner[1])
         kept, gone = ends[edge, 0], ends[edge, 1]
         if listed[kept] < listed[gone]:
             kept, gone = gone, kept
-        merges[made, 0], merges[made, 1], heights[made] = kept, gone, height
+        merges[made, 0], merges[made, 1], heights[made] = kept, gone, cost[edge]
         made += 1
         alive[edge] = False
+        set_cost(edge, np.inf)
         listed[kept] += listed[gone]
         share[kept] += share[gone]
         for channel in range(vectors.shape[1]):
@@ -145,18 +154,26 @@ def _merge(
                 following[half], head[kept] = head[kept], half
             else:
                 alive[moved] = False
+                set_cost(moved, np.inf)
                 boundary[twin, 0] += boundary[moved, 0]
                 boundary[twin, 1] += boundary[moved, 1]
                 if not reprice_all:
-                    heapq.heappush(queue, price(twin))
+                    set_cost(twin, price(twin))
         if reprice_all:
             next_half, head[kept] = head[kept], _NONE
             while next_half != _NONE:
                 half, next_half = next_half, following[next_half]
                 if alive[half >> 1]:
                     following[half], head[kept] = head[kept], half
-                    heapq.heappush(queue, price(half >> 1))
-            if len(queue) > 4 * len(ends):  # Outdated entries would grow with the square of a hub's degree.
-                queue = [(cost[each], each) for each in range(len(ends)) if alive[each]]
-                heapq.heapify(queue)
+                    set_cost(half >> 1, price(half >> 1))
     return merges[:made], heights[:made]
+
+
+@inline
+def _dot(vectors: np.ndarray, a: int, b: int) -> float:
+    """Two sums, since one would wait for each addition."""
+    even, odd, channels = 0.0, 0.0, vectors.shape[1]
+    for pair in range(channels // 2):
+        even += vectors[a, 2 * pair] * vectors[b, 2 * pair]
+        odd += vectors[a, 2 * pair + 1] * vectors[b, 2 * pair + 1]
+    return even + odd + (vectors[a, -1] * vectors[b, -1] if channels % 2 else 0.0)
