@@ -13,7 +13,13 @@ Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or 
 
 
 def train(
-    task: Annotated[str, Argument(help="merge, nodes, graphs, foreground, semantic, depth, or a method like ssn.")],
+    task: Annotated[
+        str,
+        Argument(
+            help="fast or accurate to fine-tune; merge, dmmss, contours, nodes, graphs, foreground, semantic, depth; "
+            "or a method like ssn."
+        ),
+    ],
     data: Data,
     output: options.Output,
     masks: options.Masks = None,
@@ -44,6 +50,7 @@ def train(
     device: options.Device = None,
 ) -> None:
     """Train a model. After a kill, the same command goes on from where it stopped."""
+    from spixgraph.models.folder import read_config
     from spixgraph.training import tasks
 
     changes = options.given(
@@ -71,7 +78,7 @@ def train(
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, the first process speaks for all.
         return
     echo(f"{output} holds the best of {len(history)} epochs. On the validation data:")
-    _print_metrics(max(history, key=lambda row: row["score"]))
+    _print_metrics(read_config(output)["validation"])
 
 
 def evaluate(

@@ -82,12 +82,17 @@ class Recipe:
             specs = (given,) if isinstance(given, str) or callable(given) else tuple(given)
             object.__setattr__(self, f"{kind}_features", specs)
             for spec in specs:
-                if not callable(spec):
-                    features.parse(kind, str(spec))
+                if isinstance(spec, str):
+                    features.parse(kind, spec)
+                elif not callable(spec):
+                    raise ValueError(
+                        f"{kind}_features holds a {type(spec).__name__}. Pass names or functions, "
+                        "or put your own values in the finished graph's x or edge_attr."
+                    )
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> Recipe:
-        """The recipe "default", "lrgb", "dino" or "foreground", with any fields changed."""
+        """The recipe "default", "lrgb", "dino", "basins", "dmmss" or "foreground", with any fields changed."""
         if name not in _NAMED:
             raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
         return _NAMED[name].changed(**changes)
@@ -214,5 +219,6 @@ _NAMED = {
         bands=3,
     ),
     "basins": Recipe(n_segments=1000, method="basins", node_features=(), edge_features=(), bands=3),
+    "dmmss": Recipe(method="ssn", node_features=(), edge_features=()),
     "foreground": Recipe(grid_shape=(16, 16), node_features=(), edge_features=()),
 }

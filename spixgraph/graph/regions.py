@@ -1,12 +1,12 @@
 """A label map with everything that features are computed from."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import feature_scale
+from spixgraph.core.lazy import cached_property
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs
 from spixgraph.graph.adjacency import adjacency, nearby
@@ -45,6 +45,10 @@ class Regions:
             self.edge_index, self.edge_length = nearby(edges, self.pos, self.edge_index, self.edge_length)
         self.seeds: tuple[np.ndarray, tuple[int, ...]] | None = None
         self.computed: dict[Any, Any] = {}
+
+    @property
+    def has_image(self) -> bool:
+        return self._image is not None
 
     @property
     def image(self) -> np.ndarray:

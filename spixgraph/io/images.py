@@ -62,11 +62,17 @@ def read_labels(path: PathLike, *, volume: bool = False) -> np.ndarray:
             return _labels_of(_stored(file))
 
 
-def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> None:
+def read_palette(path: PathLike) -> list[int] | None:
+    """A palette file's red, green and blue for one index after another."""
+    with naming(path), _open(path) as file:
+        return file.getpalette()
+
+
+def write_labels(path: PathLike, labels: Any, *, note: str | None = None, palette: list[int] | None = None) -> None:
     """Write a label map so that `read_labels` gives it back.
 
     A PNG takes values from 0 to 65535, or those of a colour-coded mask. A TIFF takes any.
-    Both keep `note` as a comment.
+    Both keep `note` as a comment. A PNG shows values below 256 in the colours of `palette`, which is flat RGB.
     """
     array, suffix = as_labels(labels), Path(path).suffix.lower()
     if suffix in TIFF_SUFFIXES:
@@ -78,8 +84,11 @@ def write_labels(path: PathLike, labels: Any, *, note: str | None = None) -> Non
     text = PngImagePlugin.PngInfo()
     if note is not None:
         text.add_text("Comment", note)
+    picture = Image.fromarray(stored)
+    if palette and picture.mode == "L":
+        picture.putpalette((palette + [0] * 768)[:768])  # A short one would make Pillow drop the labels' high bits.
     with replacing(path) as partial:
-        Image.fromarray(stored).save(partial, "PNG", compress_level=1, pnginfo=text)
+        picture.save(partial, "PNG", compress_level=1, pnginfo=text)
 
 
 def write_depth(path: PathLike, depth: np.ndarray, *, note: str | None = None) -> None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.jit import kernel
+from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, Runs
 from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
 from spixgraph.merge.contours import contour_map

@@ -48,7 +48,7 @@ def _library() -> Any:
     try:
         import bioimage_cpp.graph
     except ImportError as error:
-        raise ImportError('this needs bioimage-cpp. Install it with: pip install "spixgraph[multicut]"') from error
+        raise ImportError('this needs bioimage-cpp. In the source folder, run: pip install ".[multicut]"') from error
     return bioimage_cpp.graph
 
 

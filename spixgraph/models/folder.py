@@ -40,6 +40,11 @@ def find_model(name_or_folder: PathLike) -> Path:
     return Path(name_or_folder)
 
 
+class _Config(dict[str, Any]):
+    def __missing__(self, key: str) -> Any:
+        raise ValueError(f"the model's {CONFIG} is damaged: it has no {key!r}.")
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     config = read_json(folder / CONFIG)
     if not isinstance(config, dict) or config.get("format") != "spixgraph-model":
@@ -49,7 +54,7 @@ def read_config(folder: Path) -> dict[str, Any]:
             f"{folder} has model format {config.get('version')}, and this release reads {FORMAT_VERSION}. "
             "Upgrade spixgraph."
         )
-    return config
+    return _Config(config)
 
 
 def load_weights(folder: Path, network: nn.Module) -> None:

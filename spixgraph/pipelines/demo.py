@@ -16,7 +16,7 @@ def run_demo(segmenter: Segmenter, folder: PathLike) -> Iterator[tuple[str, int,
     """Write three pictures of each photograph, and yield its name and its counts of superpixels and segments."""
     for name in PHOTOGRAPHS:
         image = getattr(data, name)()
-        graph = segmenter.recipe(image)
+        graph = segmenter.graph(image)
         labels = segmenter.agglomerate(graph).cut()
         pictures = {
             "superpixels": draw_boundaries(image, graph.label_map),

@@ -1,6 +1,5 @@
 """The segmenter that `train dmmss` makes (Huang, Ding and Huang, "Learning Based Superpixel Merging Model")."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from spixgraph.core.arrays import to_numpy
+from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, Runs, encode
 from spixgraph.graph.features.pairing import cell_maxima, contour_map, given_contour_map, shrunk
 from spixgraph.graph.patches import PatchCutter, edge_patches, regions_behind

@@ -46,7 +46,11 @@ def plan_outputs(
 
 
 def write_outputs(
-    outputs: Sequence[Output], label: Callable[[np.ndarray], np.ndarray], volume: bool = False, progress: bool = True
+    outputs: Sequence[Output],
+    label: Callable[[np.ndarray], np.ndarray],
+    volume: bool = False,
+    progress: bool = True,
+    palette: list[int] | None = None,
 ) -> dict[Path, str]:
     """Returns why each image that failed did so. One failure does not stop the others.
 
@@ -64,7 +68,7 @@ def write_outputs(
             write_depth(output.labels, labels, note=_note(output.source))
             save_picture(output.overlay, draw_depth(labels))
             continue
-        write_labels(output.labels, labels, note=_note(output.source))
+        write_labels(output.labels, labels, note=_note(output.source), palette=palette)
         shown = len(labels) // 2 if volume else ...
         save_picture(output.overlay, draw_segments(image[shown], labels[shown]))
     return failed

@@ -27,7 +27,7 @@ from spixgraph.superpixels._learned import LEARNED
 
 
 class Predictor(TrainedModel):
-    """Runs a model that `train` wrote for any task but merge.
+    """Runs a model that `train` wrote for a task that does not segment.
 
     Example:
         >>> mask = Predictor.from_pretrained("runs/streets")(image)

@@ -1,13 +1,13 @@
 """The segmenters `fast` and `accurate`: one network's view of the image gives the superpixels and their scores."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spixgraph.core.lazy import cached_property
 from spixgraph.core.picture import to_uint8
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.features.boundary import along_boundaries

@@ -25,7 +25,7 @@ class Segmenter(TrainedModel):
     """Cuts an image into superpixels, scores the edges between them and merges them.
 
     Example:
-        >>> segmenter = Segmenter.from_pretrained("accurate")
+        >>> segmenter = Segmenter.from_pretrained("fast")  # Or "accurate", for the best result.
         >>> labels = segmenter(image)
     """
 

@@ -1,13 +1,13 @@
 """What all trained models share: a network, and the recipe of the graphs that it reads."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self
 
 import torch
 from torch import nn
 
 from spixgraph.core.arrays import listed
+from spixgraph.core.lazy import cached_property
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
@@ -50,7 +50,7 @@ class TrainedModel:
                 kind = cls._class_for(config["task"])
                 network = kind._make_network(config | {"backbone_folder": backbone_folder})
                 model = kind(network, config, recipe, backbone_folder)
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise ValueError(f"{folder / CONFIG} is damaged: {error!r}") from error
         load_weights(folder, model.network)
         model.network.to(pick_device(device))

@@ -59,7 +59,7 @@ class DMMSSTask(Task):
     """The patches are cut once. An epoch draws 175 for each image and model, and turns and mirrors them."""
 
     pipeline = Segmenter
-    recipe = "default"
+    recipe = "dmmss"
     reads_images, repeats = True, 175
     settings: ClassVar = {
         **{"epochs": 80, "batch_size": 700, "learning_rate": 1e-4, "weight_decay": 0.0},

@@ -1,14 +1,30 @@
 """From the labels in masks to a model's classes, and those classes' scores."""
 
+import os
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import listed
-from spixgraph.datasets.graph_folder import MOST_CLASSES_WITH_SHARES
+from spixgraph.datasets.folders import FolderSource
+from spixgraph.datasets.graph_folder import MOST_CLASSES_WITH_SHARES, GraphFolder
+from spixgraph.datasets.samples import FileSample
+from spixgraph.datasets.store import is_store
 from spixgraph.graph.targets import IGNORED
+from spixgraph.io.files import PathLike
+from spixgraph.io.images import read_palette
 from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
+
+
+def mask_palette(data: Any, masks: PathLike | None) -> list[int] | None:
+    """The palette of the first mask, if it is a file that has one and can still be found."""
+    with suppress(OSError, ValueError):
+        if isinstance(data, str | os.PathLike):
+            first = next(iter(FolderSource(*(GraphFolder(data).sources() if is_store(data) else (data, masks)))))
+            return read_palette(first.truth) if isinstance(first, FileSample) and first.truth else None
+    return None
 
 
 def check_classes(labels: Sequence[int]) -> None:

@@ -15,7 +15,9 @@ from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike, sole_writer
 from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.training.data import BuiltData, ImageData
+from spixgraph.training.labels import mask_palette
 from spixgraph.training.loop import Settings, fit, seed_torch
 from spixgraph.training.pixels import PixelData
 from spixgraph.training.processes import processes
@@ -66,7 +68,8 @@ def train(
     """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
 
     Args:
-        task: "merge", "foreground", "nodes", "graphs", "semantic", "depth", or a learned superpixel method.
+        task: "fast", "accurate" or "contours" fine-tune that model. The others are "merge", "dmmss", "nodes",
+            "graphs", "foreground", "semantic", "depth", and the learned superpixel methods.
         data: A dataset that `build` wrote, or any source that it takes. Data without a `val` split gets
             a seeded one, which the model records. A `test` split is never used.
         output: The model's folder. It keeps the epoch that scored best on `val`.
@@ -115,6 +118,8 @@ def train(
         graphs, val = plan.open(run.graphs)
         training = asdict(settings) | {"examples": len(graphs), "held_out": plan.split.held_out}
         record: dict[str, Any] = {"task": task, "training": training, "node_columns": (), "edge_columns": ()}
+        if kind.pipeline is not Segmenter and (palette := mask_palette(data, masks)):
+            record["palette"] = palette
         if isinstance(graphs, GraphFolder):
             record |= {
                 "recipe": graphs.settings,

@@ -1,5 +1,6 @@
 from .patches import draw_patches as draw_patches
 from .pictures import draw_boundaries as draw_boundaries
+from .pictures import draw_contours as draw_contours
 from .pictures import draw_depth as draw_depth
 from .pictures import draw_graph as draw_graph
 from .pictures import draw_levels as draw_levels
@@ -8,3 +9,4 @@ from .pictures import mean_colors as mean_colors
 from .pictures import save_picture as save_picture
 from .plots import plot_history as plot_history
 from .plots import plot_precision_recall as plot_precision_recall
+from .plots import plot_reliability as plot_reliability

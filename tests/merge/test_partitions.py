@@ -75,5 +75,5 @@ def test_certain_edges_lone_nodes_and_bad_input(method):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_missing_extra_is_named(method, monkeypatch):
     monkeypatch.setitem(sys.modules, "bioimage_cpp.graph", None)
-    with pytest.raises(ImportError, match=r'pip install "spixgraph\[multicut\]"'):
+    with pytest.raises(ImportError, match=r'pip install "\.\[multicut\]"'):
         method(sg.labels_to_graph([[0, 1]]), [1, 1])

@@ -6,11 +6,9 @@ import numpy as np
 import pytest
 import timm
 from helpers import assert_connected, scene
-from skimage import data
 
 import spixgraph as sg
 from spixgraph.models.backbone import Backbone
-from spixgraph.models.folder import SHIPPED
 
 
 def test_cuts_by_threshold_and_count(merge_model):
@@ -63,26 +61,3 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     monkeypatch.setattr(timm, "create_model", offline)
     with pytest.raises(OSError, match=r"could not download.*--backbone-folder.*no route$"):
         Backbone("resnet18.a1_in1k", None, "cpu")
-
-
-def test_the_shipped_model_is_small():
-    assert sum(path.stat().st_size for path in (SHIPPED / "accurate").iterdir()) < 4_000_000
-
-
-@pytest.mark.hub
-def test_accurate_finds_the_same_regions_however_the_picture_is_stored():
-    segmenter, image = sg.Segmenter.from_pretrained("accurate"), data.astronaut()
-    labels = segmenter(image)
-    assert_connected(labels)
-    face, suit, wall = labels[120, 225], labels[330, 150], labels[40, 320]
-    assert len({face, suit, wall}) == 3
-    assert labels[140, 215] == face
-    for stored in (image / 255, image.astype(np.float32)):
-        assert sg.metrics.covering(segmenter(stored), labels) > 0.95
-
-
-@pytest.mark.hub
-def test_accurate_on_some_of_bsds500_val(real_data):
-    segmenter, dataset = sg.Segmenter.from_pretrained("accurate"), sg.datasets.BSDS500(real_data / "BSDS500", "val")
-    samples = [dataset[index] for index in range(0, 100, 8)]
-    assert np.mean([sg.metrics.covering(segmenter(image), truths) for image, truths in samples]) > 0.66

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import tifffile
 from helpers import PALETTE, save, scene, scene_folder, stripes
+from PIL import Image
 
 import spixgraph as sg
 from spixgraph.training import evaluate, train
@@ -169,3 +170,17 @@ def test_a_photograph_gives_the_same_mask_in_any_range(circulant):
     predictor, image = sg.Predictor.from_pretrained(circulant), scene(7)[0]
     for stored in (image.astype(np.float32), image.astype(int), image / 255, image / 127.5 - 1, image * np.uint16(16)):
         assert (predictor(stored) == predictor(image)).mean() > 0.97
+
+
+def test_predicted_masks_keep_the_palette_of_the_training_masks(cli, tmp_path):
+    data = scene_folder(tmp_path / "data", 4)
+    for path in (data / "masks").iterdir():
+        mask = Image.open(path)
+        mask.putpalette(PALETTE.ravel().tolist())
+        mask.save(path)
+    assert cli("build", data, "-o", tmp_path / "graphs", "--segments", 40).status == 0
+    assert cli("train", "nodes", tmp_path / "graphs", "-o", tmp_path / "model", "--epochs", 1).status == 0
+    assert cli("predict", tmp_path / "model", data / "images" / "000.png", "-o", tmp_path / "out").status == 0
+    labels = sg.Predictor.from_pretrained(tmp_path / "model")(data / "images" / "000.png")
+    np.testing.assert_array_equal(sg.read_labels(tmp_path / "out" / "000.png"), labels)
+    np.testing.assert_array_equal(sg.read_image(tmp_path / "out" / "000.png"), PALETTE[labels])

@@ -95,7 +95,7 @@ def test_a_built_dataset_with_the_users_own_superpixels_and_features(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("fly {data}", "Choose from merge, "),
+        ("fly {data}", "Choose from fast, "),
         ("merge {data}/missing", "is not a folder"),
         ("merge {data}/images --recipe default --variants 1", "no label maps"),
         ("merge {data} --epochs 0", "epochs is 0"),

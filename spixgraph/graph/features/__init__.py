@@ -101,7 +101,8 @@ def _from_user(regions: Regions, kind: str, function: Callable[..., Any]) -> Com
     name = getattr(function, "__name__", type(function).__name__).strip("<>")
     rows, edges = (regions.count, ()) if kind == "node" else (len(regions.edge_length), (regions.edge_index,))
     # Copies, so that a function that writes into its arguments cannot damage the graph.
-    values = to_numpy(function(*(each.copy() for each in (regions.image, regions.labels, *edges))))
+    image = regions.image.copy() if regions.has_image else None
+    values = to_numpy(function(image, *(each.copy() for each in (regions.labels, *edges))))
     if values.ndim not in (1, 2) or len(values) != rows:
         raise ValueError(f"feature {name} returned shape {values.shape}. It must have one row for each {kind}: {rows}.")
     if not np.isfinite(values).all():
