@@ -8,13 +8,13 @@ from typer import Argument, Option, echo
 from spixgraph.cli.options import BackboneFolder, Device, Output, Overwrite
 
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
-Model = Annotated[str, Option(help="A shipped model's name, or a folder that `train merge` wrote.")]
+Model = Annotated[str, Option(help="fast, accurate for the best result, dmmss, or a folder that `train` wrote.")]
 
 
 def segment(
     images: Images,
     output: Output,
-    model: Model = "accurate",
+    model: Model = "fast",
     threshold: Annotated[float | None, Option(help="From 0 to 1; higher gives fewer regions.")] = None,
     regions: Annotated[int | None, Option(help="Exactly this many regions.")] = None,
     backbone_folder: BackboneFolder = None,
@@ -34,7 +34,7 @@ def segment(
 
 
 def predict(
-    model: Annotated[str, Argument(help="A folder that `train` wrote for any task but merge.")],
+    model: Annotated[str, Argument(help="A folder that `train` wrote for a task that does not segment.")],
     images: Images,
     output: Output,
     backbone_folder: BackboneFolder = None,
@@ -51,10 +51,11 @@ def predict(
         _report(*write_classes(predictor, images, output, overwrite), output)
     else:
         outputs = plan_outputs(images, output, overwrite, predictor.file_suffix)
-        _report(len(outputs), write_outputs(outputs, predictor, predictor.recipe.volume), output)
+        failed = write_outputs(outputs, predictor, predictor.recipe.volume, palette=predictor.config.get("palette"))
+        _report(len(outputs), failed, output)
 
 
-def demo(output: Output = Path("demo"), model: Model = "accurate", backbone_folder: BackboneFolder = None) -> None:
+def demo(output: Output = Path("demo"), model: Model = "fast", backbone_folder: BackboneFolder = None) -> None:
     """Segment four sample photographs, and draw their superpixels, graphs and segments."""
     from spixgraph.pipelines.demo import run_demo
     from spixgraph.pipelines.segmenter import Segmenter
@@ -63,6 +64,8 @@ def demo(output: Output = Path("demo"), model: Model = "accurate", backbone_fold
     for name, superpixels, segments in run_demo(segmenter, output):
         echo(f"{name}: {superpixels} superpixels merged into {segments} segments")
     echo(f"The pictures are in {output}")
+    if model == "fast":
+        echo("For the best result pass --model accurate, which downloads 88 MB once.")
 
 
 def _report(count: int, failed: dict[Path, str], folder: Path) -> None:

@@ -18,6 +18,13 @@ def to_uint8(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
     return _quantise(image.reshape(-1), real(low), real(255 / (high - low))).reshape(image.shape)
 
 
+def as_photograph(picture: np.ndarray, user: str = "the model") -> np.ndarray:
+    """A grey or RGB picture as RGB. `user` is what needs that."""
+    if picture.ndim != 3 or picture.shape[-1] not in (1, 3):
+        raise ValueError(f"{user} needs a 2-D grey or RGB image, not shape {picture.shape}.")
+    return picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
+
+
 def _picture_range(pixels: np.ndarray) -> tuple[float, float]:
     sample = pixels if len(pixels) <= len(_SCATTER) else pixels.take((_SCATTER * len(pixels)).astype(np.intp), 0)
     values = np.sort(sample, None).astype(np.float64)

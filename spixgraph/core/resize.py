@@ -11,12 +11,15 @@ WORKING_PIXELS = 481 * 321
 
 def to_working_size(photograph: np.ndarray, multiple: int = 1, zoom: float = 1) -> np.ndarray:
     """Scale uint8 RGB to about `zoom` times a BSDS500 image's size, in multiples of `multiple`."""
-    height, width = photograph.shape[:2]
+    return resized(photograph, *working_size(photograph.shape, multiple, zoom))
+
+
+def working_size(shape: Sequence[int], multiple: int = 1, zoom: float = 1) -> list[int]:
+    height, width = shape[:2]
     pixels = round(WORKING_PIXELS * zoom**2)
     scale = math.sqrt(pixels / (height * width))
     longest = pixels // multiple**2  # Caps the long side where the short one is rounded up.
-    size = [multiple * min(max(round(side * scale / multiple), 1), longest) for side in (height, width)]
-    return resized(photograph, *size)
+    return [multiple * min(max(round(side * scale / multiple), 1), longest) for side in (height, width)]
 
 
 def resized_labels(labels: np.ndarray, size: Sequence[int]) -> np.ndarray:

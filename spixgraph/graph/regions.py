@@ -7,7 +7,7 @@ import numpy as np
 
 from spixgraph.core.arrays import feature_scale
 from spixgraph.core.lazy import cached_property
-from spixgraph.core.picture import to_uint8
+from spixgraph.core.picture import as_photograph, to_uint8
 from spixgraph.core.runs import Runs
 from spixgraph.graph.adjacency import adjacency, nearby
 from spixgraph.graph.moments import color_moments, geometry
@@ -80,9 +80,6 @@ class Regions:
 
     def photograph(self, feature: str) -> np.ndarray:
         """The image as uint8 RGB, for features that are defined on photographs."""
-        if len(self.shape) != 2 or self.image.shape[-1] not in (1, 3):
-            raise ValueError(f"{feature!r} needs a 2-D grey or RGB image, not shape {self.image.shape}.")
         if "photograph" not in self.computed:
-            picture = to_uint8(self.filled, self.mask)
-            self.computed["photograph"] = picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
+            self.computed["photograph"] = as_photograph(to_uint8(self.filled, self.mask), repr(feature))
         return self.computed["photograph"]

@@ -57,6 +57,7 @@ class RefineNet(nn.Module):
         widths: The path's channels at strides 2, 4, 8, 16 and, for a CNN, perhaps 32.
         depth: The residual convolutions at each stride.
         context: The blocks of attention.
+        zoom: How much larger than in training `superpixels.scenes` shows it a photograph.
         download, backbone_folder: Whether a CNN starts from pretrained weights, and where they are.
     """
 
@@ -70,12 +71,13 @@ class RefineNet(nn.Module):
         depth: int = 1,
         context: int = 1,
         embedding_channels: int = 16,
+        zoom: float = 1,
         *,
         download: bool = False,
         backbone_folder: str | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = make_encoder(backbone, len(widths), download, backbone_folder)
+        self.zoom, self.encoder = zoom, make_encoder(backbone, len(widths), download, backbone_folder)
         (*skips, coarsest), widths = self.encoder.channels, widths[: len(self.encoder.channels)]
         self.top, self.position = conv_norm_relu(coarsest, widths[-1], 1), nn.Linear(2, widths[-1])
         self.context = nn.Sequential(*(Block(widths[-1], 4, 2, init_values=0.1) for _ in range(context)))

@@ -21,9 +21,10 @@ def pool_coarse(features: Tensor, runs: Runs, count: int, reduce: str = "mean") 
     rows = np.repeat(np.arange(len(runs.first) - 1), np.diff(runs.first))
     stop = runs.stop.astype(np.int64)
     by_region = [each[order] for each in (runs.label, rows, stop - runs.lengths(), stop)]
-    cell, weight, first = (
-        torch.from_numpy(each).to(features.device) for each in _weights(*by_region, count, coarse, *taps)
-    )
+    x_cell, x_next = taps[2]
+    along_x = x_cell, np.searchsorted(x_cell, x_cell, "right"), np.append(0, x_next.cumsum())
+    found = _weights(*by_region, count, coarse, *taps[:2], along_x)
+    cell, weight, first = (torch.from_numpy(each).to(features.device) for each in found)
     table = features.flatten(1).T.to(torch.promote_types(features.dtype, torch.float32)).contiguous()
     if reduce == "max":
         return functional.embedding_bag(cell, table, first, mode="max")
@@ -47,10 +48,13 @@ def _weights(
     coarse: tuple[int, int, int],
     along_z: tuple[np.ndarray, np.ndarray],
     along_y: tuple[np.ndarray, np.ndarray],
-    along_x: tuple[np.ndarray, np.ndarray],
+    along_x: tuple[np.ndarray, np.ndarray, np.ndarray],
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The sparse matrix from cells to regions, row by row, from runs that are sorted by region."""
-    height, (x_cell, x_next) = len(along_y[0]), along_x
+    """The sparse matrix from cells to regions, row by row, from runs that are sorted by region.
+
+    `along_x` has each pixel's cell, the pixel after that cell's last, and the running sum of the next cell's weight.
+    """
+    height, (x_cell, x_beyond, x_next) = len(along_y[0]), along_x
     room = 0
     for run in range(len(region)):
         room += (x_cell[stop[run] - 1] - x_cell[start[run]] + 2) * (4 if coarse[0] > 1 else 2)
@@ -67,12 +71,16 @@ def _weights(
                 dz, dy = corner >> 1, corner & 1
                 share = (along_z[1][z] if dz else 1 - along_z[1][z]) * (along_y[1][y] if dy else 1 - along_y[1][y])
                 line = ((along_z[0][z] + dz) * coarse[1] + along_y[0][y] + dy) * coarse[2]
-                for x in range(start[run], stop[run] if share else 0):
-                    for dx in range(2 if x_next[x] else 1):
+                x = start[run] if share else stop[run]
+                while x < stop[run]:
+                    end = min(x_beyond[x], stop[run])
+                    passed = x_next[end] - x_next[x]
+                    for dx in range(2 if passed else 1):
                         cell[found] = line + x_cell[x] + dx
                         fresh = total[cell[found]] == 0
-                        total[cell[found]] += share * (x_next[x] if dx else 1 - x_next[x])
+                        total[cell[found]] += share * (passed if dx else end - x - passed)
                         found += fresh
+                    x = end
             area += stop[run] - start[run]
             run += 1
         for entry in range(first[each], found):

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from spixgraph.core.arrays import to_numpy
 from spixgraph.core.lazy import cached_property
-from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.core.runs import Runs, encode
 from spixgraph.graph.features.pairing import cell_maxima, contour_map, given_contour_map, shrunk
 from spixgraph.graph.patches import PatchCutter, edge_patches, regions_behind
 from spixgraph.graph.region_graph import RegionGraph
@@ -21,9 +21,8 @@ from spixgraph.models.patch_net import TwoModels
 from spixgraph.models.refine_net import RefineNet
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.superpixels import scenes
-from spixgraph.superpixels.connect import connect_by_seed
-from spixgraph.superpixels.enlarge import enlarge
-from spixgraph.superpixels.registry import resolve_method
+from spixgraph.superpixels.enlarge import redrawn
+from spixgraph.superpixels.method import given_pieces
 
 
 class DMMSSSegmenter(Segmenter):
@@ -55,8 +54,7 @@ class DMMSSSegmenter(Segmenter):
         if superpixels is None:
             runs = self._superpixels(photograph, inside)
         else:
-            labels = load_labels(superpixels)
-            runs = resolve_method(lambda _: labels).runs(photograph, 1, inside)
+            runs = given_pieces(load_labels(superpixels), photograph, inside)
         regions = self.recipe.regions_of(runs, photograph, inside)
         regions.filled = photograph
         graph = self.recipe.graph(regions)
@@ -92,10 +90,7 @@ class DMMSSSegmenter(Segmenter):
         if small is photograph:
             return self.recipe.regions(photograph, mask).runs
         found = self.recipe.regions(small, None if mask is None else cell_maxima(mask, small.shape[:2]))
-        runs = enlarge(found.labels + 1, small, photograph)  # The small mask's outside is one more label.
-        if mask is not None:
-            runs = encode(np.where(mask, runs.paint(), OUTSIDE).astype(np.int32))
-        return connect_by_seed(runs, photograph, found.count)[0]
+        return redrawn(found.runs, small, photograph, mask, found.count)
 
 
 def _photograph(graph: RegionGraph) -> np.ndarray:

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.picture import to_uint8
-from spixgraph.graph.columns import Columns
 from spixgraph.graph.features.boundary import along_boundaries
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.io.images import load_labels, load_masked
@@ -20,7 +19,7 @@ from spixgraph.models.refine_net import RefineNet
 from spixgraph.nn.coarse_pooling import pool_coarse
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.superpixels import scenes
-from spixgraph.superpixels.registry import resolve_method
+from spixgraph.superpixels.method import given_pieces
 
 EDGE_COLUMNS = ("contour", "near_contour", "place_distance")
 
@@ -46,8 +45,7 @@ class SceneSegmenter(Segmenter):
         if superpixels is None:
             runs = scenes.superpixels(view, picture, self.recipe.n_segments, inside)
         else:
-            labels = load_labels(superpixels)
-            runs = resolve_method(lambda _: labels).runs(picture, 1, inside)
+            runs = given_pieces(load_labels(superpixels), picture, inside)
         regions = self.recipe.regions_of(runs, picture, inside)
         graph = self.recipe.graph(regions)
         graph.x = pool_coarse(view.places, regions.runs, regions.count)
@@ -65,7 +63,8 @@ class SceneSegmenter(Segmenter):
         )
 
     def edge_probabilities(self, graph: RegionGraph) -> Tensor:
-        self.check_columns(graph.columns if "columns" in graph else Columns((), ()))
+        if "columns" not in graph or graph.columns != self.columns:
+            raise ValueError("this model scores only graphs of its own features. Make one with segmenter.graph(image).")
         return (edge_evidence(graph) @ graph.edge_attr.new_tensor(self.config["calibration"])).sigmoid()
 
 

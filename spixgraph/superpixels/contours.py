@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from spixgraph.core.picture import to_uint8
+from spixgraph.core.picture import as_photograph, to_uint8
 from spixgraph.io.images import load_masked
 from spixgraph.superpixels.color import to_lab
 
@@ -20,13 +20,13 @@ def find_contours(image: Any, model: Any = "contours", *, device: str | None = N
             no weights.
         device: Where the network runs. By default CUDA where there is one.
     """
-    from spixgraph.superpixels import scenes
-
-    picture = scenes.as_photograph(to_uint8(load_masked(image)[0]))
+    picture = as_photograph(to_uint8(load_masked(image)[0]))
     if model == "gradient":
         from scipy.ndimage import gaussian_gradient_magnitude
 
         slope = np.linalg.norm(gaussian_gradient_magnitude(to_lab(picture), _GRADIENT_SIGMA, axes=(0, 1)), axis=-1)
         return slope / (slope + np.float32(_HALF_STRENGTH))
+    from spixgraph.superpixels import scenes
+
     contours = scenes.look(scenes.load(model, device), picture).contours[0]
     return np.array(Image.fromarray(contours).resize(picture.shape[1::-1], Image.Resampling.BILINEAR))

@@ -6,7 +6,7 @@ from spixgraph.core.jit import kernel, root_of
 from spixgraph.core.runs import Runs, contacts, encode, unique
 
 # The height of the grid's ridges, as a contour probability. Any contour that matters is higher.
-_GRID_HEIGHT = 0.01
+_GRID_HEIGHT = 0.003
 
 
 def catchments(contours: np.ndarray, grid: tuple[int, ...], limit: int) -> Runs:

@@ -3,10 +3,21 @@
 import numpy as np
 
 from spixgraph.core.jit import kernel
-from spixgraph.core.runs import Runs, encode
+from spixgraph.core.picture import as_photograph
+from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.superpixels.connect import connect_by_seed
 
 # Colours closer than this many levels leave the outline to the smooth spatial vote.
 _ALIKE = 24.0
+
+
+def redrawn(runs: Runs, small: np.ndarray, picture: np.ndarray, mask: np.ndarray | None, limit: int) -> Runs:
+    """The superpixels of `small` at the picture's size and inside its mask, each still one piece."""
+    if runs.shape != picture.shape[:2]:
+        runs = enlarge(runs.paint() + 1, small, as_photograph(picture))  # Any outside of `runs` is one more label.
+    if mask is not None:
+        runs = encode(np.where(mask, runs.paint(), OUTSIDE).astype(np.int32))
+    return connect_by_seed(runs, picture, limit)[0]
 
 
 def enlarge(labels: np.ndarray, small: np.ndarray, photograph: np.ndarray) -> Runs:

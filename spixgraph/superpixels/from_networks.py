@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from spixgraph.core.arrays import as_number, to_numpy
+from spixgraph.core.picture import as_photograph
 from spixgraph.core.runs import Runs, numbered
 from spixgraph.models.folder import load_weights, shared_network
 from spixgraph.models.hardware import has_bfloat16
@@ -43,9 +44,7 @@ def _make(folder: Path, config: dict[str, Any], device: torch.device) -> nn.Modu
 
 def network_input(name: str, picture: np.ndarray) -> Tensor:
     """`[1, 3, H, W]` from a uint8 picture."""
-    if picture.ndim != 3 or picture.shape[-1] not in (1, 3):
-        raise ValueError(f"{name} needs a 2-D grey or RGB image, not shape {picture.shape}. Use slic or ers.")
-    rgb = picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
+    rgb = as_photograph(picture, name)
     values = to_lab(rgb) * (100 * COLOR_SCALE) if name in ("ssn", "hcssn") else rgb * np.float32(1 / 64) - 2
     return torch.from_numpy(values)[None].movedim(-1, 1)
 

@@ -63,6 +63,11 @@ class UserMethod(Method):
     def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
         parameters = inspect.signature(self.find).parameters
         wanted = {name: value for name, value in (("n_segments", n_segments), ("mask", mask)) if name in parameters}
-        labels = as_labels(self.find(image.copy(), **(wanted | options)), "the method's result")
-        check_same_size(labels.shape, "label map", image.shape[:-1], "image")
-        return connect(numbered(labels, mask)[0], to_uint8(image, mask), labels.size)
+        return given_pieces(self.find(image.copy(), **(wanted | options)), image, mask, "the method's result")
+
+
+def given_pieces(labels: Any, image: np.ndarray, mask: np.ndarray | None, name: str = "superpixels") -> Runs:
+    """Each connected piece of a user's label map as a region."""
+    labels = as_labels(labels, name)
+    check_same_size(labels.shape, "label map", image.shape[:-1], "image")
+    return connect(numbered(labels, mask)[0], to_uint8(image, mask), labels.size)

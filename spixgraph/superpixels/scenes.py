@@ -6,16 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional
 
-from spixgraph.core.resize import WORKING_PIXELS, to_working_size
-from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.core.picture import as_photograph
+from spixgraph.core.resize import WORKING_PIXELS, resized, working_size
+from spixgraph.core.runs import Runs
 from spixgraph.models.folder import load_weights, shared_network
 from spixgraph.models.refine_net import RefineNet
-from spixgraph.superpixels.connect import connect_by_seed
 from spixgraph.superpixels.descent import catchments
-from spixgraph.superpixels.enlarge import enlarge
+from spixgraph.superpixels.enlarge import redrawn
 from spixgraph.superpixels.seeds import masked_count, seed_grid
 
 _TASKS = ("fast", "accurate", "contours")
@@ -47,22 +48,20 @@ def _make(folder: Path, config: dict[str, Any], device: torch.device) -> nn.Modu
     return network.to(device).folded()
 
 
-def as_photograph(picture: np.ndarray) -> np.ndarray:
-    if picture.ndim != 3 or picture.shape[-1] not in (1, 3):
-        raise ValueError(f"the model needs a 2-D grey or RGB image, not shape {picture.shape}.")
-    return picture if picture.shape[-1] == 3 else picture.repeat(3, -1)
-
-
-def network_input(picture: np.ndarray) -> np.ndarray:
+def as_seen(picture: np.ndarray, zoom: float = 1) -> np.ndarray:
     """A uint8 picture as RGB at the size that the networks know."""
-    zoom = _MOST_ZOOM * math.sqrt(math.prod(picture.shape[:2]) / WORKING_PIXELS)
-    return to_working_size(as_photograph(picture), zoom=min(zoom, 1))
+    return resized(as_photograph(picture), *_input_size(picture, zoom))
+
+
+def _input_size(picture: np.ndarray, zoom: float) -> list[int]:
+    most = _MOST_ZOOM * math.sqrt(math.prod(picture.shape[:2]) / WORKING_PIXELS)
+    return working_size(picture.shape, zoom=min(zoom, most))
 
 
 @torch.no_grad()
-def look(network: nn.Module, picture: np.ndarray, mask: np.ndarray | None = None) -> View:
+def look(network: Any, picture: np.ndarray, mask: np.ndarray | None = None) -> View:
     """`network` is a folded `RefineNet`. It never sees the pixels outside the mask."""
-    small = network_input(picture) if mask is None else _filled(picture, mask)
+    small = as_seen(picture, network.zoom) if mask is None else _filled(as_photograph(picture), mask, network.zoom)
     device = next(network.parameters()).device
     contours, places, _ = network(torch.from_numpy(small).to(device)[None].movedim(-1, 1))
     contours = contours.sigmoid()
@@ -72,14 +71,17 @@ def look(network: nn.Module, picture: np.ndarray, mask: np.ndarray | None = None
     return View(small, contours[0].contiguous().numpy(force=True), places[0].cpu())
 
 
-def _filled(picture: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """The network's input with each masked pixel copied from the nearest one inside, so that it sees no rim."""
+def _filled(picture: np.ndarray, mask: np.ndarray, zoom: float) -> np.ndarray:
+    """The network's input from the pixels inside alone. Gaps copy the nearest of those, so that it sees no rim."""
     from scipy.ndimage import distance_transform_edt
 
-    inside = mask[..., None].view(np.uint8)
-    small, share = network_input(picture * inside), network_input(inside * np.uint8(255))[..., 0]
-    whole = share >= share.max() * 0.98
-    return small[tuple(distance_transform_edt(~whole, return_distances=False, return_indices=True))]
+    def averaged(plane: np.ndarray) -> np.ndarray:
+        return np.array(Image.fromarray(plane.astype(np.float32)).resize(size[::-1], Image.Resampling.BILINEAR))
+
+    size = _input_size(picture, zoom)
+    share, sums = averaged(mask), np.dstack([averaged(band * mask) for band in np.moveaxis(picture, -1, 0)])
+    nearest = tuple(distance_transform_edt(share == 0, return_distances=False, return_indices=True))
+    return (sums[nearest] / share[nearest][..., None]).round().astype(np.uint8)
 
 
 def superpixels(view: View, picture: np.ndarray, count: int, mask: np.ndarray | None) -> Runs:
@@ -87,10 +89,4 @@ def superpixels(view: View, picture: np.ndarray, count: int, mask: np.ndarray | 
     size = view.contours.shape[1:]
     wanted = min(masked_count(count, mask), math.prod(size))
     runs = catchments(view.contours[0], seed_grid(size, max(round(_GRID_SHARE * wanted), 1)), wanted)
-    if size == picture.shape[:2] and mask is None:
-        return runs
-    if size != picture.shape[:2]:
-        runs = enlarge(runs.paint(), view.picture, as_photograph(picture))
-    if mask is not None:
-        runs = encode(np.where(mask, runs.paint(), OUTSIDE).astype(np.int32))
-    return connect_by_seed(runs, picture, count)[0]
+    return runs if size == picture.shape[:2] and mask is None else redrawn(runs, view.picture, picture, mask, count)

@@ -51,6 +51,10 @@ def report_cut(judged: Iterable[Judged], threshold: float) -> dict[str, float]:
     return metrics | {"covering_best": result.best_covering} | small
 
 
+def report_images(segmenter: Segmenter, images: LabelledImages) -> dict[str, float]:
+    return report_cut(of_images(segmenter, images), segmenter.threshold)
+
+
 def score_cuts(judged: Iterable[Judged], thresholds: np.ndarray) -> Benchmark:
     scores = []
     for hierarchy, tables in judged:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spixgraph.core.overlap import Overlap
-from spixgraph.core.picture import to_uint8
+from spixgraph.core.picture import as_photograph, to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.graph.features.pairing import shrunk
 from spixgraph.graph.patches import PatchCutter, check_size
@@ -28,7 +28,7 @@ from spixgraph.pipelines.dmmss import DMMSSSegmenter
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.superpixels import scenes
 from spixgraph.superpixels.registry import resolve_method
-from spixgraph.training.cuts import of_images, report_cut, tables_of
+from spixgraph.training.cuts import report_images, tables_of
 from spixgraph.training.gates import Case, Trials, in_threads
 from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.task import Task
@@ -74,7 +74,7 @@ class DMMSSTask(Task):
 
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        options = super().with_defaults({key: str(v) if isinstance(v, Path) else v for key, v in given.items()})
+        options = super().with_defaults(given)
         check_resnet(options["backbone"], options["stages"])
         check_size(options["size"])
         for name in options["sources"].split(","):
@@ -172,15 +172,13 @@ class DMMSSTask(Task):
         self.config |= {"gates": asdict(gates)}
         self.save(folder, read_config(folder)["validation"] | trials(gates).at(0))
 
-    @staticmethod
-    def evaluate(segmenter: Segmenter, images: LabelledImages) -> dict[str, float]:
-        return report_cut(of_images(segmenter, images), segmenter.threshold)
+    evaluate = staticmethod(report_images)
 
 
 def case_of(segmenter: DMMSSSegmenter, images: LabelledImages, index: int, recipe: Recipe | None = None) -> Case:
     """One image at no more than the working size, with the segmenter's superpixels or those of `recipe`."""
     image, truths = images.annotated(index)
-    photograph = shrunk(scenes.as_photograph(to_uint8(image)))
+    photograph = shrunk(as_photograph(to_uint8(image)))
     regions = Regions((recipe or segmenter.recipe).regions(photograph).runs, photograph, None)
     truths = [resized_labels(each, regions.shape) for each in truths]
     return Case(

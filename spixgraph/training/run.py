@@ -97,4 +97,9 @@ class Run:
                 states.setdefault(int(index), {})[key] = value.clone()
         model.load_state_dict(weights)
         optimizer.load_state_dict(optimizer.state_dict() | {"state": states})
+        for (
+            weight,
+            state,
+        ) in optimizer.state.items():  # A fused optimiser takes the moments to have the weight's strides.
+            state |= {key: torch.empty_like(weight).copy_(each) for key, each in state.items() if each.ndim}
         return progress

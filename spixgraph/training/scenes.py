@@ -1,7 +1,7 @@
 """The tasks `fast`, `accurate` and `contours`, which fine-tune a shipped model or train one from its backbone."""
 
-import os
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,12 +11,13 @@ import torch
 from torch import Tensor, nn
 
 from spixgraph.datasets.building import open_source
+from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.targets import graph_runs, majorities, merge_shares
 from spixgraph.models.folder import load_weights, read_config, save_model
 from spixgraph.models.refine_net import FEATURE_CHANNELS, FEATURE_STRIDE, RefineNet
 from spixgraph.pipelines.scene_segmenter import EDGE_COLUMNS, SceneSegmenter, edge_evidence
 from spixgraph.pipelines.segmenter import Segmenter
-from spixgraph.training.cuts import best_cut, of_images, report_cut, tables_of
+from spixgraph.training.cuts import best_cut, of_images, report_images, tables_of
 from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.scene_losses import scene_loss
 from spixgraph.training.task import Task
@@ -47,9 +48,7 @@ class FastTask(Task):
 
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        options = super().with_defaults(
-            {name: os.fspath(each) if isinstance(each, Path) else each for name, each in given.items()}
-        )
+        options = super().with_defaults(given)
         if options["unlabelled"] and not options["teacher"]:
             raise ValueError("unlabelled images need a teacher to label them. Pass teacher=accurate too.")
         if options["crop"] < 64 or options["crop"] % FEATURE_STRIDE:
@@ -58,8 +57,6 @@ class FastTask(Task):
 
     def __init__(self, *shared: Any, start: str, teacher: str, unlabelled: str, crop: int) -> None:
         super().__init__(*shared)
-        if self.train.recipe.method != "basins":
-            raise ValueError(f"{self.config['task']} finds its own superpixels. For another method, train merge.")
         self.fine_tuning, folder = not timm.is_model(start), self.train.recipe.backbone_folder
         if self.fine_tuning:
             first = self._trained(start, folder)
@@ -73,11 +70,12 @@ class FastTask(Task):
             ours, theirs = (min(each.encoder.channels[3], FEATURE_CHANNELS) for each in (self.scenes, teaching))
             self.model.hint = nn.Conv2d(ours, theirs, 1)
         self.model.to(memory_format=torch.channels_last)
-        others = list(open_source(unlabelled, None)) if unlabelled else []
+        others = [each for each in open_source(unlabelled, None) if each.split in (None, "train")] if unlabelled else []
         self.views = Views(self.train, others, crop, self.device, teaching)
         self.examples = self.repeats * len(self.views)
+        count = self.train.recipe.n_segments
         self.config |= {
-            "recipe": self.train.record(),
+            "recipe": replace(self.train, recipe=Recipe.named("basins", n_segments=count)).record(),
             "network": network,
             "crop": crop,
             "node_columns": [f"place_{each}" for each in range(network["embedding_channels"])],
@@ -142,9 +140,7 @@ class FastTask(Task):
         self.config |= chosen
         self.save(folder, metrics)
 
-    @staticmethod
-    def evaluate(segmenter: Segmenter, images: LabelledImages) -> dict[str, float]:
-        return report_cut(of_images(segmenter, images), segmenter.threshold)
+    evaluate = staticmethod(report_images)
 
 
 class AccurateTask(FastTask):
@@ -153,6 +149,7 @@ class AccurateTask(FastTask):
         "widths": [24, 48, 96, 192],
         "depth": 2,
         "context": 1,
+        "zoom": 1.5,
     }
 
 

@@ -45,6 +45,7 @@ class Task:
     @classmethod
     def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
         """All the options, checked before any long work."""
+        given = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
         for name, value in given.items():
             if name not in cls.options:
                 raise ValueError(f"the task has no option {name!r}. It takes: {', '.join(cls.options)}.")
@@ -74,7 +75,7 @@ class Task:
         raise NotImplementedError
 
     @staticmethod
-    def evaluate(trained: Any, dataset: Any) -> dict[str, Any]:
+    def evaluate(trained: Any, dataset: Any, /) -> dict[str, Any]:
         raise NotImplementedError
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:

@@ -17,10 +17,11 @@ from spixgraph.core.runs import unique
 from spixgraph.datasets.samples import Sample
 from spixgraph.io.images import load_masked
 from spixgraph.models.refine_net import FEATURE_STRIDE, PLACE_STRIDE, Scene
-from spixgraph.superpixels.scenes import network_input
+from spixgraph.superpixels.scenes import as_seen
 from spixgraph.training.pixels import LabelledImages
 
-_CACHED_IMAGES, _GREY = 1500, 115
+_CACHED_IMAGES = 2000  # Each takes about 1 MB, or 2.5 MB with what a teacher saw.
+_GREY = 115
 _ZOOM, _STRETCH, _TURN = (0.8, 1.5), 0.15, math.radians(12)
 _BRIGHTNESS, _TINT, _CONTRAST, _SATURATION, _GREY_SHARE = 0.3, 0.08, 0.3, 0.4, 0.08
 
@@ -33,7 +34,7 @@ class Batch(NamedTuple):
 
 
 class Views:
-    """Examples are numbered through `labelled` and then `unlabelled`. A teacher sees each once, whole and unchanged."""
+    """Examples are numbered through `labelled` and then `unlabelled`. A teacher sees each whole and unchanged."""
 
     def __init__(
         self,
@@ -63,7 +64,9 @@ class Views:
             maps: Sequence[Tensor], stride: int = 1, mode: str = "bilinear", rim: str = "border"
         ) -> list[Tensor]:
             pairs = zip(maps, grids(stride).split(1), strict=True)
-            return [functional.grid_sample(each.float(), grid, mode, rim, False)[0] for each, grid in pairs]
+            return [
+                functional.grid_sample(each.to(self.device).float(), grid, mode, rim, False)[0] for each, grid in pairs
+            ]
 
         inside = (grids(1).abs() <= 1).all(-1)[:, None]
         photographs = self._recoloured(torch.stack(warped(pictures)), varied).where(inside, _GREY)
@@ -76,14 +79,15 @@ class Views:
             image, truths = self.labelled.annotated(index)
         else:
             image, truths = load_masked(self.unlabelled[index - len(self.labelled)].load()[0])[0], []
-        picture = network_input(to_uint8(image))
+        picture = as_seen(to_uint8(image))
         segments = np.zeros((max(len(truths), 1), *picture.shape[:2]), np.int32)
         for truth, numbers in zip(truths, segments, strict=False):
             small = resized_labels(truth, numbers.shape)
             numbers[:] = (1 + unique(small.ravel())[1].reshape(small.shape)) * (small != self.labelled.ignore)
-        photograph = torch.from_numpy(picture).movedim(-1, 0)[None].to(self.device)
-        lessons = () if self.teacher is None else self.teacher(photograph)
-        return photograph, torch.from_numpy(segments)[None].to(self.device), *(each.half() for each in lessons)
+        photograph = torch.from_numpy(picture).movedim(-1, 0)[None]
+        lessons = () if self.teacher is None else self.teacher(photograph.to(self.device))
+        narrow = torch.from_numpy(segments.astype(np.min_scalar_type(segments.max())))[None]
+        return photograph, narrow, *(each.half().cpu() for each in lessons)
 
     def _warps(self, sizes: Tensor, varied: float) -> Tensor:
         """`[B, 2, 3]` from a crop to its image, whose (width, height) is in `sizes`."""

@@ -51,13 +51,19 @@ def test_enlarged_outlines_follow_the_photograph(size):
     assert wrong <= 0.2 * (resized_labels(labels, size) != truth).sum() + 5
 
 
-def test_basins_beat_slic_on_an_object_with_a_known_outline():
+def test_basins_follow_an_object_with_a_known_outline():
     inside = ~data.horse()
     image = np.where(inside[..., None], data.coffee()[:328, :400], data.rocket()[:328, :400])
     labels = sg.superpixels.basins(image, 100)
     assert_connected(labels)
     assert labels.max() < 100
-    assert sg.metrics.asa(labels, inside) > sg.metrics.asa(sg.superpixels.slic(image, 100), inside)
+    assert sg.metrics.asa(labels, inside) > 0.98
+
+
+def test_basins_beat_slic_on_photographs(real_data):
+    dataset, methods = sg.datasets.BSDS500(real_data / "BSDS500", "val"), (sg.superpixels.basins, sg.superpixels.slic)
+    rows = [[sg.metrics.asa(each(dataset[at][0], 200), dataset[at][1]) for each in methods] for at in range(0, 100, 10)]
+    assert np.greater(*np.mean(rows, 0))
 
 
 @pytest.mark.parametrize("model", ["gradient", "contours", "fast"])

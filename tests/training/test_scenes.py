@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ import spixgraph as sg
 from spixgraph.datasets.building import open_source
 from spixgraph.models.refine_net import RefineNet
 from spixgraph.training.pixels import LabelledImages
+from spixgraph.training.run import Run
 from spixgraph.training.scene_losses import boundary_votes
 from spixgraph.training.scenes import _logistic
 from spixgraph.training.views import Views
@@ -91,13 +93,33 @@ def test_a_transformer_learns_from_a_teacher_and_stores_no_pretrained_weights(fe
     assert sg.Segmenter.from_pretrained(tmp_path, backbone_folder=folder)(scene(0)[0], n_regions=3).max() == 2
 
 
+def test_a_stopped_run_on_a_built_dataset_goes_on_to_the_same_weights(few, tmp_path, monkeypatch):
+    sg.datasets.build(few, tmp_path / "graphs", progress=False)
+    run = partial(sg.training.train, "fast", tmp_path / "graphs", **QUICK | {"epochs": 2})
+    run(tmp_path / "whole")
+    with monkeypatch.context() as patch:
+        saved = Run.save_checkpoint
+        patch.setattr(Run, "save_checkpoint", lambda *given: (saved(*given), 1 / 0))
+        with pytest.raises(ZeroDivisionError):
+            run(tmp_path / "stopped")
+    assert run(tmp_path / "stopped") == run(tmp_path / "whole")
+
+
+def test_unlabelled_images_of_val_and_test_are_never_read(few, tmp_path):
+    (tmp_path / "photos" / "test").mkdir(parents=True)
+    (tmp_path / "photos" / "test" / "a.png").write_text("Reading this would fail.")
+    history = sg.training.train(
+        "fast", few, tmp_path / "model", teacher="fast", unlabelled=tmp_path / "photos", **QUICK
+    )
+    assert len(history) == 1
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"unlabelled": "photos"}, "need a teacher"),
         ({"start": "ssn"}, "trained for 'ssn'"),
         ({"start": "test_convnext"}, "ResNet, MobileNetV3"),
-        ({"recipe": sg.Recipe()}, "its own superpixels"),
     ],
 )
 def test_bad_options_are_refused(few, tmp_path, options, message):
