@@ -1,4 +1,4 @@
-"""How graphs are built without spixgraph. As a script: IMAGES OUTPUT, on a pool of two processes."""
+"""How the jobs are done without spixgraph. As a script: IMAGES OUTPUT, on a pool of two processes."""
 
 import sys
 from multiprocessing import get_context
@@ -26,6 +26,29 @@ def scikit_image(path: Path) -> Any:
 
     image = np.array(Image.open(path))
     return graph.rag_mean_color(image, segmentation.slic(image, 600, compactness=20))
+
+
+def merged_slic(image: np.ndarray) -> np.ndarray:
+    """scikit-image's own example of hierarchical merging."""
+    from skimage import graph, segmentation
+
+    def merge(rag: Any, source: int, target: int) -> None:
+        kept, gone = rag.nodes[target], rag.nodes[source]
+        kept["total color"] += gone["total color"]
+        kept["pixel count"] += gone["pixel count"]
+        kept["mean color"] = kept["total color"] / kept["pixel count"]
+
+    def weigh(rag: Any, source: int, target: int, other: int) -> dict[str, float]:
+        return {"weight": np.linalg.norm(rag.nodes[target]["mean color"] - rag.nodes[other]["mean color"])}
+
+    labels = segmentation.slic(image, 400, compactness=30)
+    return graph.merge_hierarchical(labels, graph.rag_mean_color(image, labels), 35, False, True, merge, weigh)
+
+
+def mean_shift(image: np.ndarray) -> np.ndarray:
+    import cv2
+
+    return cv2.pyrMeanShiftFiltering(image, 7, 16)
 
 
 def save_graph(source: Path, target: Path) -> None:

@@ -1,5 +1,7 @@
 """The command line: arguments in, text out. Commands import the library only when they run."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -21,6 +23,9 @@ for command in (*_COMMANDS, segmenting.demo):
 
 
 def main() -> None:
+    # Collecting among the objects that torch makes as it loads, and again at the exit, takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     warnings.filterwarnings("ignore", category=FutureWarning, module="torch")  # About PyG's code, not the user's.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A file name need not be printable in this encoding.
         sys.stdout.reconfigure(errors="backslashreplace")

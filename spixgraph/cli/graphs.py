@@ -100,7 +100,7 @@ def show(
             raise ValueError(f"--index is {index}, but {source} has graphs 0 to {len(dataset) - 1}.")
         graph = dataset[index]
     else:
-        graph = options.make_recipe("default", n_segments=segments, method=method)(source)
+        graph = options.make_recipe("default", n_segments=segments, method=method).plain(source)
     if boundaries:
         picture = viz.draw_boundaries(viz.mean_colors(graph) if image is None else image, graph.label_map)
     else:

@@ -29,6 +29,15 @@ if TYPE_CHECKING:
 Spec = str | Callable[..., Any]
 
 
+class PlainGraph(dict[str, Any]):
+    """Its keys are attributes too, as in a `RegionGraph`."""
+
+    def __getattr__(self, key: str) -> Any:
+        if key not in self:
+            raise AttributeError(key)
+        return self[key]
+
+
 @dataclass(frozen=True)
 class Recipe:
     """Every choice between an image and its graph. Call it on an image.
@@ -107,6 +116,11 @@ class Recipe:
 
     def __call__(self, image: Any, mask: Any = None) -> RegionGraph:
         return self.graph(self.regions(image, mask))
+
+    def plain(self, image: Any) -> PlainGraph:
+        """The graph as NumPy arrays with a `label_map`. It spares a short program the loading of PyG."""
+        regions = self.regions(image)
+        return PlainGraph(self.arrays(regions), label_map=regions.labels, num_edges=regions.edge_index.shape[1])
 
     def regions(self, image: Any, mask: Any = None) -> Regions:
         array, inside = load_masked(image, mask, self.volume)

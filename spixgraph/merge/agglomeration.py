@@ -87,13 +87,26 @@ def _merge(
     """
     count = len(share)
     head, following = np.full(count, _NONE), np.empty(2 * len(ends), np.int64)
-    listed, alive, entrants = np.zeros(count, np.int64), np.ones(len(ends), np.bool_), 1
+    listed, degree, alive, entrants = np.full(count, 0), np.full(count, 0), np.full(len(ends), True), 1
     while entrants < len(ends):
         entrants *= 2
-    cost, winner = np.full(entrants, np.inf), np.arange(-entrants, entrants).astype(np.uint32)
+    cost, winner = np.full(entrants, np.inf), np.empty(2 * entrants, np.uint32)
+    for edge in range(entrants):
+        winner[entrants + edge] = edge
 
-    def key(a: int, b: int) -> int:
-        return min(a, b) * count + max(a, b)
+    def edge_between(a: int, b: int) -> int:
+        """Searches the shorter list, and drops the dead edges that it passes."""
+        a, b = (a, b) if degree[a] <= degree[b] else (b, a)
+        before, half = _NONE, head[a]
+        while half != _NONE and not (alive[half >> 1] and ends[half >> 1, 1 - (half & 1)] == b):
+            if alive[half >> 1]:
+                before = half
+            elif before == _NONE:
+                head[a] = following[half]
+            else:
+                following[before] = following[half]
+            half = following[half]
+        return half >> 1
 
     def price(edge: int) -> float:
         a, b, value = ends[edge, 0], ends[edge, 1], boundary[edge, 0] / boundary[edge, 1]
@@ -109,17 +122,16 @@ def _merge(
 
     def set_cost(edge: int, value: float) -> None:
         cost[edge], match = value, (entrants + edge) >> 1
-        while match and (winner[match] == edge or winner[match] != play(match)):
-            winner[match] = play(match)
-            match >>= 1
+        while match:
+            before, winner[match] = winner[match], play(match)
+            match = 0 if before == winner[match] != edge else match >> 1
 
-    edge_between = {_NONE: _NONE}
     for half in range(2 * len(ends)):
         region = ends[half >> 1, half & 1]
         following[half], head[region] = head[region], half
         listed[region] += 1
+        degree[region] += 1
     for edge in range(len(ends)):
-        edge_between[key(ends[edge, 0], ends[edge, 1])] = edge
         cost[edge] = price(edge)
     for match in range(entrants - 1, 0, -1):
         winner[match] = play(match)
@@ -136,6 +148,7 @@ def _merge(
         alive[edge] = False
         set_cost(edge, np.inf)
         listed[kept] += listed[gone]
+        degree[kept] -= 1
         share[kept] += share[gone]
         for channel in range(vectors.shape[1]):
             vectors[kept, channel] += vectors[gone, channel]
@@ -147,13 +160,14 @@ def _merge(
             if not alive[moved]:
                 continue
             other = ends[moved, 1 - (half & 1)]
-            del edge_between[key(gone, other)]
-            twin = edge_between.setdefault(key(kept, other), moved)
-            if twin == moved:
+            twin = edge_between(kept, other)
+            if twin == _NONE:
+                degree[kept] += 1
                 ends[moved, half & 1] = kept
                 following[half], head[kept] = head[kept], half
             else:
                 alive[moved] = False
+                degree[other] -= 1
                 set_cost(moved, np.inf)
                 boundary[twin, 0] += boundary[moved, 0]
                 boundary[twin, 1] += boundary[moved, 1]

@@ -22,8 +22,13 @@ def catchments(contours: np.ndarray, grid: tuple[int, ...], limit: int) -> Runs:
         return runs
     touching = contacts(runs)[0]
     passes, area = _passes(runs.first, runs.stop, runs.label, touching, relief, count)
-    region = unique(_flood(runs.label[touching[:, :2]], passes, passes.argsort(kind="stable"), area, limit))[1]
-    return encode(region[labels])
+    order = passes.argsort(kind="stable")
+    ends = runs.label[touching[order, :2]]
+    volume = _flood(ends, passes[order], area.copy())[0]
+    # Only the basins that hold the most water before they spill are kept apart.
+    spills = np.flatnonzero(volume >= 0)
+    shallow = spills[volume[spills].argsort(kind="stable")[: count - limit]]
+    return encode(unique(_flood(ends[shallow], passes[shallow], area)[1])[1][labels])
 
 
 @kernel
@@ -55,7 +60,10 @@ def _descend(relief: np.ndarray) -> tuple[np.ndarray, int]:
             step = np.int32(-width) if above[x + 1] <= lowest else step
             out[x] = y * width + x + step
     flat = drain.reshape(-1).view(np.uint32)
-    floor = np.array([pixel for pixel in range(len(flat)) if flat[pixel] == pixel])
+    number, count = np.empty(len(flat), np.uint32), 0
+    for pixel in range(len(flat)):
+        number[pixel] = count
+        count += flat[pixel] == pixel
     moved = True
     while moved:  # Each sweep follows a whole path in its own direction.
         moved = False
@@ -64,12 +72,9 @@ def _descend(relief: np.ndarray) -> tuple[np.ndarray, int]:
         for pixel in range(len(flat) - 1, -1, -1):
             moved |= flat[pixel] != flat[flat[pixel]]
             flat[pixel] = flat[flat[pixel]]
-    number = np.empty(len(flat), np.uint32)
-    for basin in range(len(floor)):
-        number[floor[basin]] = basin
     for pixel in range(len(flat)):
         flat[pixel] = number[flat[pixel]]
-    return drain, len(floor)
+    return drain, count
 
 
 @kernel
@@ -91,16 +96,17 @@ def _passes(
 
 
 @kernel
-def _flood(ends: np.ndarray, passes: np.ndarray, order: np.ndarray, area: np.ndarray, limit: int) -> np.ndarray:
-    """Each basin's region, when only the `limit` that hold the most water before they spill are kept apart."""
-    parent = np.arange(len(area))
-    tree, volume, found = np.empty(len(area) - 1, np.int64), np.empty(len(area) - 1, np.float32), 0
-    for contact in order:
-        a, b = root_of(parent, ends[contact, 0]), root_of(parent, ends[contact, 1])
+def _flood(ends: np.ndarray, passes: np.ndarray, area: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Join basins in order. Returns the lesser volume at each pass, or -1 within one lake, and each basin's lake."""
+    lake, volume = np.empty(len(area), np.int32), np.empty(len(ends), np.float32)
+    for basin in range(len(area)):
+        lake[basin] = basin
+    for contact in range(len(ends)):
+        a, b = root_of(lake, ends[contact, 0]), root_of(lake, ends[contact, 1])
+        volume[contact] = -1
         if a != b:
-            tree[found], volume[found] = contact, min(area[a], area[b]) * (passes[contact] + _GRID_HEIGHT)
-            parent[b], area[a], found = a, area[a] + area[b], found + 1
-    parent = np.arange(len(area))
-    for contact in tree[np.argsort(volume, kind="mergesort")[: len(area) - limit]]:
-        parent[root_of(parent, ends[contact, 1])] = root_of(parent, ends[contact, 0])
-    return np.array([root_of(parent, basin) for basin in range(len(area))], np.int32)
+            volume[contact] = min(area[a], area[b]) * (passes[contact] + _GRID_HEIGHT)
+            lake[b], area[a] = a, area[a] + area[b]
+    for basin in range(len(area)):
+        lake[basin] = root_of(lake, basin)
+    return volume, lake

@@ -50,7 +50,7 @@ def plot_reliability(calibrations: Mapping[str, Calibration], path: PathLike) ->
         below.stairs(each.share, [edge / bins for edge in range(bins + 1)], color=lines[-1].get_color())
     _legend(axes, lines, [f"{name}: error {each.error:.3f}" for name, each in calibrations.items()], "upper left")
     axes.set(ylabel="observed share", xlim=(0, 1), ylim=(0, 1))
-    below.set(xlabel="predicted probability", ylabel="weight", yscale="log")
+    below.set(xlabel="predicted probability", ylabel="weight")
     save_figure(figure, path)
 
 
