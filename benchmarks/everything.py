@@ -75,7 +75,7 @@ def table(cases: list[Case], sizes: dict[str, Any], patience: float) -> list[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="A regular expression for the rows to time.")
-    parser.add_argument("--patience", type=float, default=12, help="The most seconds for one call.")
+    parser.add_argument("--patience", type=float, default=6, help="The most seconds for one call.")
     given, gaps = parser.parse_args(), []
     warnings.simplefilter("ignore")
     for part in (images, graphs, commands):
