@@ -68,6 +68,9 @@ def speed(split: str, output: Path) -> None:
     fast, accurate = (sg.Segmenter.from_pretrained(name) for name in MODELS)
     report("One image", race({"fast": fast, "felzenszwalb": felzenszwalb}, images, 3))
     report("One image", race({"accurate": accurate, "slic, rag_mean_color and merging": merged_slic}, images, 1))
+    hierarchies, truths = zip(*((fast.hierarchy(image), each) for image, each in bsds("train")), strict=True)
+    scoring = {"evaluate_hierarchies": lambda _: sg.metrics.evaluate_hierarchies(hierarchies, truths, 99)}
+    report(f"Scoring {len(truths)} hierarchies at 99 thresholds", race(scoring, [None], 1))
     small = next(image for image in images if image.shape[0] == 321)[:, :428]
     np.save(output / "large.npy", large := np.array(Image.fromarray(small).resize((4000, 3000))))
     report("12 megapixels", race({"fast": fast}, [large], 3))
