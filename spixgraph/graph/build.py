@@ -11,7 +11,7 @@ import torch
 from spixgraph.core.arrays import as_labels, as_mask, check_same_size, clean_image
 from spixgraph.core.runs import numbered
 from spixgraph.graph.recipe import Recipe, Spec
-from spixgraph.io.images import load_image, load_labels
+from spixgraph.io.inputs import load_image, load_labels
 
 if TYPE_CHECKING:
     from spixgraph.graph.region_graph import RegionGraph

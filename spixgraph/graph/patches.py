@@ -13,7 +13,7 @@ from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.laplace import MOST_SIDE, fill
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.targets import graph_runs
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -18,7 +18,7 @@ from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.superpixels.connect import connect_by_seed
 from spixgraph.superpixels.registry import resolve_method
 from spixgraph.superpixels.seeds import masked_count, seed_grid

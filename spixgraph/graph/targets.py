@@ -10,7 +10,7 @@ import numpy as np
 from spixgraph.core.arrays import as_truths, to_numpy
 from spixgraph.core.overlap import Overlap, overlap
 from spixgraph.core.runs import Runs, encode
-from spixgraph.io.images import load_labels
+from spixgraph.io.inputs import load_labels
 
 if TYPE_CHECKING:
     from torch import Tensor

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageOps, PngImagePlugin
 
-from spixgraph.core.arrays import as_bands, as_labels, as_mask, check_size, clean_image
+from spixgraph.core.arrays import as_labels, check_size
 from spixgraph.io.files import PathLike, naming, replacing
 from spixgraph.io.tiff import read_tiff, read_tiff_note, write_tiff
 
@@ -121,29 +121,14 @@ def read_note(path: PathLike) -> str | None:
         return None
 
 
-def load_masked(source: Any, mask: Any = None, volume: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
-    """Any image and mask that a user may pass, as a clean channels-last array and booleans."""
-    image = load_image(source, volume)
-    inside = None if mask is None else as_mask(load_labels(mask, volume), image.shape[:-1])
-    return clean_image(image, inside), inside
+def pil_pixels(image: Image.Image) -> np.ndarray:
+    """What `read_image` gives for the file behind a PIL image."""
+    return _shown(ImageOps.exif_transpose(image))
 
 
-def load_image(source: Any, volume: bool = False) -> np.ndarray:
-    """A path, PIL image, tensor or array, as a channels-last array."""
-    if isinstance(source, str | os.PathLike):
-        source = read_image(source, volume=volume)
-    elif isinstance(source, Image.Image):
-        source = _shown(ImageOps.exif_transpose(source))
-    return as_bands(source, volume)
-
-
-def load_labels(source: Any, volume: bool = False) -> Any:
-    """The labels in a path or PIL image. Anything else is returned as it is."""
-    if isinstance(source, str | os.PathLike):
-        return read_labels(source, volume=volume)
-    if isinstance(source, Image.Image):
-        return _labels_of(_stored(ImageOps.exif_transpose(source)))
-    return source
+def pil_labels(image: Image.Image) -> np.ndarray:
+    """What `read_labels` gives for the file behind a PIL image."""
+    return _labels_of(_stored(ImageOps.exif_transpose(image)))
 
 
 def _is_tiff(path: PathLike, volume: bool) -> bool:

@@ -13,7 +13,7 @@ from spixgraph.graph.features.pairing import cell_maxima, contour_map, given_con
 from spixgraph.graph.patches import PatchCutter, edge_patches, regions_behind
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.graph.regions import Regions
-from spixgraph.io.images import load_labels, load_masked
+from spixgraph.io.inputs import load_labels, load_masked
 from spixgraph.merge.criteria import Criteria
 from spixgraph.merge.hierarchy import Hierarchy
 from spixgraph.merge.two_stage import Gates, hierarchy_of, patch_scorer

@@ -13,7 +13,7 @@ from spixgraph.bridge.levels import levels_to_graphs
 from spixgraph.core.arrays import size_text, to_numpy, unit_floats
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.models.class_net import ClassNet
 from spixgraph.models.fcn import upsample
 from spixgraph.models.foreground_net import ForegroundNet

@@ -11,7 +11,7 @@ from spixgraph.core.lazy import cached_property
 from spixgraph.core.picture import to_uint8
 from spixgraph.graph.features.boundary import along_boundaries
 from spixgraph.graph.region_graph import RegionGraph
-from spixgraph.io.images import load_labels, load_masked
+from spixgraph.io.inputs import load_labels, load_masked
 from spixgraph.merge.agglomeration import agglomerate
 from spixgraph.merge.hierarchy import Hierarchy
 from spixgraph.models.merge_net import linear_embedding

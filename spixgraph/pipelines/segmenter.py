@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from spixgraph.graph.region_graph import RegionGraph
-from spixgraph.io.images import load_labels
+from spixgraph.io.inputs import load_labels
 from spixgraph.merge.hierarchy import Hierarchy, check_cut
 from spixgraph.pipelines.trained import TrainedModel
 

@@ -10,7 +10,7 @@ from spixgraph.core.arrays import as_count
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.superpixels.connect import connect
 from spixgraph.superpixels.method import Method, need_plane
 from spixgraph.superpixels.seeds import masked_count, mean_area

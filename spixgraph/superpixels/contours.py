@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from spixgraph.core.picture import as_photograph, to_uint8
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.superpixels.color import to_lab
 
 _GRADIENT_SIGMA, _HALF_STRENGTH = 1.5, 0.06

@@ -10,7 +10,7 @@ import numpy as np
 from spixgraph.core.arrays import as_count, as_labels, as_number, check_same_size
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.superpixels.connect import connect
 
 

@@ -15,7 +15,7 @@ from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import unique
 from spixgraph.datasets.samples import Sample
-from spixgraph.io.images import load_masked
+from spixgraph.io.inputs import load_masked
 from spixgraph.models.refine_net import FEATURE_STRIDE, PLACE_STRIDE, Scene
 from spixgraph.superpixels.scenes import as_seen
 from spixgraph.training.pixels import LabelledImages

@@ -14,7 +14,7 @@ from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import numbered
 from spixgraph.io.files import PathLike, replacing
-from spixgraph.io.images import load_image
+from spixgraph.io.inputs import load_image
 from spixgraph.metrics.superpixels import boundaries
 
 if TYPE_CHECKING:
