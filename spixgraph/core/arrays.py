@@ -173,3 +173,23 @@ def as_depth(depth: Any, shape: Sequence[int]) -> np.ndarray:
     check_same_size(array.shape[:-1], "depth map", shape, "image")
     limit = 65535 if array.dtype.kind == "u" and array.itemsize == 2 else np.inf
     return np.where((array > 0) & (array < limit), array, 0).astype(np.float32)[..., 0]
+
+
+def as_band_numbers(bands: Any) -> tuple[int, ...]:
+    try:
+        numbers = tuple(map(operator.index, bands))
+    except TypeError:
+        numbers = ()
+    if not numbers or min(numbers) < 0:
+        raise ValueError(f"bands is {bands!r}. Pass band numbers from 0, as in (2, 1, 0).")
+    return numbers
+
+
+def select_bands(image: np.ndarray, bands: Sequence[int] | None) -> np.ndarray:
+    """These bands of a channels-last image, in this order. None is all of them."""
+    if bands is None:
+        return image
+    numbers, count = as_band_numbers(bands), image.shape[-1]
+    if max(numbers) >= count:
+        raise ValueError(f"bands names band {max(numbers)}, but the image has {count}, numbered from 0 to {count - 1}.")
+    return image.take(numbers, -1)
