@@ -1,15 +1,18 @@
 """How kernels are compiled.
 
 Kernels are serial and release the GIL: Numba's own thread pool kills forked `DataLoader` workers.
-A kernel calls only kernels of its own file, and the few fixed helpers here and in `lanes`, because
-Numba's cache misses edits to other files.
+A kernel calls only kernels of its own file, and the helpers here and in `lanes`, because the cache
+watches no other file.
 """
 
+import hashlib
 import os
 import pickle
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import numba
@@ -27,8 +30,26 @@ if hasattr(os, "register_at_fork"):  # A child forked while another thread compi
     )
 
 
+@cache
+def _helpers_digest() -> str:
+    digest = hashlib.sha256()
+    for name in ("jit.py", "lanes.py"):
+        with suppress(OSError):  # A frozen program has no sources, and Numba watches its executable.
+            digest.update(files(__package__).joinpath(name).read_bytes())
+    return digest.hexdigest()
+
+
 class _Cache(FunctionCache):
     """Numba's cache, in which a bad entry or a full disk costs a compilation and nothing more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.names, self.helpers = function.__globals__, _helpers_digest()
+
+    def _index_key(self, signature: Any, codegen: Any) -> tuple[Any, ...]:
+        """Numba watches the kernel's own file only, but helpers and imported constants are compiled in too."""
+        constants = [(name, value) for name, value in self.names.items() if name.isupper() and type(value) is int]
+        return (*super()._index_key(signature, codegen), self.helpers, *sorted(constants))
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
