@@ -13,7 +13,8 @@ from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
 from spixgraph.io.bsds import read_annotators
 from spixgraph.io.files import file_digest
-from spixgraph.io.images import read_image, read_labels
+from spixgraph.io.images import read_image
+from spixgraph.io.labels import read_labels
 from spixgraph.io.inputs import load_image, load_labels
 
 Loaded = tuple[np.ndarray, list[np.ndarray]]

@@ -7,7 +7,8 @@ import numpy as np
 from PIL import Image
 
 from spixgraph.core.arrays import as_bands, as_mask, clean_image
-from spixgraph.io.images import pil_labels, pil_pixels, read_image, read_labels
+from spixgraph.io.images import pil_pixels, read_image
+from spixgraph.io.labels import pil_labels, read_labels
 
 
 def load_masked(source: Any, mask: Any = None, volume: bool = False) -> tuple[np.ndarray, np.ndarray | None]:

@@ -14,7 +14,7 @@ from spixgraph.datasets.samples import FileSample
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.targets import IGNORED
 from spixgraph.io.files import PathLike
-from spixgraph.io.images import read_palette
+from spixgraph.io.labels import read_palette
 from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
 
 
