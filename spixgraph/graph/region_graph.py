@@ -15,11 +15,39 @@ from torch_geometric.data.storage import GlobalStorage
 from spixgraph.graph.columns import Columns
 
 _WHOLE_IMAGE_KEYS = frozenset({"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns"})
+_UNCOUNTED_KEYS = frozenset({"x", "edge_attr", "pos", "area", "edge_length", "image_size", "pixel_mask"})
+_NO_MASK = torch.empty(0, dtype=torch.bool, device="cpu")
 
 
 class RegionStorage(GlobalStorage):
-    """PyG takes any value with N or E entries for a node or edge attribute, and would reorder the pixel map."""
+    """What PyG's batching and transforms see of a graph.
 
+    PyG batches the keys of the first graph, and wants each from all the others. So to PyG, a pixel map without
+    a mask has an empty one, which is never stored.
+    """
+
+    def keys(self, *args: str) -> Any:
+        unmasked = not args and "pixel_index" in self._mapping and "pixel_mask" not in self._mapping
+        return [*self._mapping, "pixel_mask"] if unmasked else super().keys(*args)
+
+    def __getitem__(self, key: str) -> Any:
+        if key == "pixel_mask" and key not in self._mapping:
+            index = self._mapping["pixel_index"]
+            return _NO_MASK if index.is_cpu else _NO_MASK.to(index.device)
+        return self._mapping[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        super().__setitem__(key, None if key == "pixel_mask" and value is not None and not len(value) else value)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._mapping
+
+    def __getattr__(self, key: str) -> Any:
+        if key == "pixel_mask" and key not in self._mapping:
+            raise AttributeError("this graph has no mask, and so no pixel_mask.")
+        return GlobalStorage.__getattr__(self, key)
+
+    # PyG takes any value with N or E entries for a node or edge attribute, and would reorder the pixel map.
     def is_node_attr(self, key: str) -> bool:
         return key not in _WHOLE_IMAGE_KEYS and super().is_node_attr(key)
 
@@ -49,10 +77,35 @@ class RegionGraph(Data):
     def from_dict(cls, mapping: dict[str, Any]) -> RegionGraph:
         return cls(**mapping)
 
+    def keys(self) -> list[str]:
+        return list(self._store)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._store:
+            raise KeyError(key)
+        return self.pixel_mask if key == "pixel_mask" else self._store[key]
+
     def __inc__(self, key: str, value: Any, *args: Any, **options: Any) -> Any:
+        if key in _UNCOUNTED_KEYS:  # Batching asks for each key of each graph.
+            return 0
         if key == "parent_index":  # It counts the nodes of another graph, each of which has a child here.
             return int(value.max()) + 1
         return super().__inc__(key, value, *args, **options)
+
+    @property
+    def pixel_mask(self) -> Tensor:
+        stored, slices = self._store.pixel_mask, getattr(self, "_slice_dict", {}).get("pixel_mask")
+        if slices is None or len(stored) != slices[-1] or "image_size" not in self._store:
+            return stored
+        # A batch stores only the masks that its graphs had, so that `batch[i]` is the graph that went in.
+        masks, sizes = stored.split(slices.diff().tolist()), self.image_size.prod(1).tolist()
+        if len(stored) == sum(sizes) or len(masks) != len(sizes):
+            return stored
+        return torch.cat([mask if len(mask) else mask.new_ones(size) for mask, size in zip(masks, sizes, strict=True)])
+
+    @pixel_mask.setter
+    def pixel_mask(self, mask: Tensor | None) -> None:
+        self._store["pixel_mask"] = mask
 
     @property
     def label_map(self) -> Tensor:
@@ -68,9 +121,10 @@ class RegionGraph(Data):
             raise ValueError("this graph has no pixel map. Open its dataset with pixels=True.")
         labels = self.pixel_index
         if "pixel_mask" in self._store:
-            labels = labels.new_full(self.pixel_mask.shape, -1).masked_scatter_(self.pixel_mask, labels)
+            inside = self.pixel_mask
+            labels = labels.new_full(inside.shape, -1).masked_scatter_(inside, labels)
         if len(labels) != int(self.image_size.prod(1).sum()):
-            raise ValueError("the pixel map does not fit the images. Give every graph in a batch a mask, or none.")
+            raise ValueError("the pixel map does not fit image_size. Build the graph again.")
         return labels
 
     def subgraph(self, subset: Tensor) -> RegionGraph:
@@ -80,8 +134,8 @@ class RegionGraph(Data):
             renumbered = self.pixel_index.new_full((self.num_nodes + 1,), -1)
             renumbered[:-1][subset] = torch.arange(graph.num_nodes, device=renumbered.device)
             labels = renumbered[self.flat_labels()]
-            graph.pixel_mask = labels >= 0
-            graph.pixel_index = labels[graph.pixel_mask]
+            inside = labels >= 0
+            graph.pixel_index, graph.pixel_mask = labels[inside], inside
         return graph
 
 

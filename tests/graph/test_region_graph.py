@@ -40,10 +40,45 @@ def test_masked_pixels_never_join_the_previous_graph():
     assert Batch.from_data_list([graph, graph]).label_map.tolist() == [[[-1, 0, 1]], [[-1, 2, 3]]]
 
 
-def test_graphs_with_and_without_a_mask_do_not_mix_silently():
-    mixed = Batch.from_data_list([sg.labels_to_graph([[0, 1, 2]]), sg.labels_to_graph([[0, 1, 2]], ignore=0)])
-    with pytest.raises(ValueError, match="a mask, or none"):
-        _ = mixed.label_map
+@pytest.fixture(scope="module")
+def mixed():
+    """A whole graph, a masked one, a subgraph, and one whose mask excludes nothing."""
+    labels = np.array([[0, 1, 2], [3, 3, 2]])
+    whole = sg.labels_to_graph(labels)
+    return (
+        whole,
+        sg.labels_to_graph(labels, ignore=0),
+        whole.subgraph(torch.tensor([1, 3])),
+        sg.labels_to_graph(labels, mask=labels >= 0),
+    )
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0), (0, 2), (2, 0), (0, 0, 3, 1, 0, 2), (0, 3), (0, 0), (3,)])
+def test_graphs_with_and_without_a_mask_share_a_batch(mixed, order):
+    graphs = [mixed[index] for index in order]
+    batch = pickle.loads(pickle.dumps(next(iter(DataLoader(graphs, len(graphs)))))).clone().to("cpu")
+    maps = torch.stack([graph.label_map for graph in graphs])
+    assert torch.equal(batch.label_map, torch.where(maps < 0, -1, maps + batch.ptr[:-1, None, None]))
+    assert ("pixel_mask" in batch) == hasattr(batch, "pixel_mask") == any(order)
+    if any(order):
+        assert batch.pixel_mask.tolist() == batch["pixel_mask"].tolist() == (maps >= 0).flatten().tolist()
+    features = torch.arange(len(graphs) * 6.0).view(-1, 1, 2, 3)
+    pooled = [sg.pool(each, graph) for each, graph in zip(features, graphs, strict=True)]
+    assert torch.equal(sg.pool(features, batch), torch.cat(pooled))
+    assert torch.equal(sg.unpool(torch.cat(pooled), batch), torch.stack(list(map(sg.unpool, pooled, graphs))))
+    assert torch.equal(batch.subgraph(torch.arange(batch.num_nodes)).label_map, batch.label_map)
+    for index, graph in enumerate(graphs):
+        assert_same_graph(batch[index], graph)
+
+
+def test_an_in_memory_dataset_keeps_each_graphs_mask(mixed, tmp_path):
+    for graphs in (mixed, mixed[:1] * 2):
+        InMemoryDataset.save(graphs, str(tmp_path / "dataset.pt"))
+        dataset = InMemoryDataset()
+        dataset.load(str(tmp_path / "dataset.pt"))
+        for loaded, graph in zip(dataset, graphs, strict=True):
+            assert ("pixel_mask" in loaded) == ("pixel_mask" in graph)
+            assert torch.equal(loaded.label_map, graph.label_map)
 
 
 def test_the_pixel_map_is_no_edge_attribute_when_the_sizes_agree():
