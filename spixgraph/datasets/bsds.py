@@ -1,5 +1,6 @@
 """The Berkeley Segmentation Data Set."""
 
+import hashlib
 import shutil
 import tarfile
 import tempfile
@@ -13,7 +14,8 @@ from tqdm import tqdm
 from spixgraph.datasets.folders import BSDS_PLACES, FolderSource
 from spixgraph.io.files import PathLike
 
-URL = "http://www.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
+URL = "https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
+SHA256 = "97e49d31764f3912f0c4122707d53062ac9e783ba0f095e447a4d53c1a41af8e"
 
 
 class BSDS500:
@@ -27,13 +29,16 @@ class BSDS500:
         split: "train", "val" or "test".
         download: Fetch the archive into `root` if the data is not there.
         url: Where the archive is.
+        sha256: What its digest must be. Berkeley's archive is always checked, and your own only with this.
     """
 
-    def __init__(self, root: PathLike, split: str = "train", *, download: bool = False, url: str = URL) -> None:
+    def __init__(
+        self, root: PathLike, split: str = "train", *, download: bool = False, url: str = URL, sha256: str | None = None
+    ) -> None:
         if split not in ("train", "val", "test"):
             raise ValueError(f"split is {split!r}. Pass 'train', 'val' or 'test'.")
         if download and not _holds_data(Path(root)):
-            _download(url, Path(root))
+            _download(url, Path(root), sha256 or (SHA256 if url == URL else None))
         if not _holds_data(Path(root)):
             raise FileNotFoundError(f"{root} does not hold BSDS500. Pass download=True to fetch it.")
         self._samples = [sample for sample in FolderSource(root) if sample.split == split]
@@ -50,7 +55,7 @@ def _holds_data(root: Path) -> bool:
     return any((root / place / "groundTruth").is_dir() for place in BSDS_PLACES)
 
 
-def _download(url: str, root: Path) -> None:
+def _download(url: str, root: Path, sha256: str | None) -> None:
     root.mkdir(parents=True, exist_ok=True)
     # Unpacked aside and then moved, so that a broken download never looks like the data.
     with tempfile.TemporaryDirectory(dir=root, prefix=".download") as scratch:
@@ -60,8 +65,17 @@ def _download(url: str, root: Path) -> None:
                 size = int(response.headers.get("Content-Length", 0))
                 with tqdm.wrapattr(response, "read", size, desc="BSDS500", disable=None) as watched:
                     shutil.copyfileobj(watched, file)
+            if sha256 is not None:
+                _check(archive, sha256)
             with tarfile.open(archive) as packed:
                 packed.extractall(scratch, filter="data")
             Path(scratch, "BSR").rename(root / "BSR")
         except (OSError, EOFError, HTTPException, tarfile.TarError) as error:
             raise OSError(f"could not get BSDS500 from {url} ({error}). Unpack it into {root} by hand.") from error
+
+
+def _check(archive: Path, sha256: str) -> None:
+    with archive.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    if found != sha256.lower():
+        raise OSError(f"the archive is damaged or another one: its SHA-256 digest is {found}, and not {sha256}")

@@ -3,7 +3,6 @@
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,35 +13,19 @@ from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
 from spixgraph.core.resize import resized, to_working_size
-from spixgraph.models.hardware import has_bfloat16, pick_device
+from spixgraph.models.backbone_files import backbone_digest, backbone_file, loading
+from spixgraph.models.hardware import has_amx, has_bfloat16, pick_device
 
 _PLAIN_TRANSFORMERS = ["vision_transformer", "deit", "eva"]
 _loading = threading.Lock()
 
 
 def pretrained(name: str, folder: str | None = None, **options: Any) -> Any:
-    """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`.
-
-    Missing weights raise a plain `OSError`, which stops a whole job where one bad image would not.
-    """
-    if not timm.is_model(name):
-        raise ValueError(f"{name!r} is not a timm model. Pass a name such as 'resnet18.a1_in1k'.")
-    if folder is not None:
-        weights = Path(folder) / "model.safetensors"
-        if not weights.is_file():
-            raise OSError(f"{weights} does not exist. It should hold the weights of {name}.")
-        options["pretrained_cfg_overlay"] = {"file": str(weights), "custom_load": False}
-    try:
+    """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`."""
+    if file := backbone_file(name, folder):
+        options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
+    with loading(name, folder):
         return timm.create_model(name, pretrained=True, **options)
-    except Exception as error:  # The hub's client, the network and the file's reader each have their own.
-        reason = str(error).strip().partition("\n")[0]
-        if folder is not None:
-            raise OSError(f"cannot load {weights} as {name}: {reason}") from error
-        raise OSError(
-            f"could not download the backbone {name} from the Hugging Face hub. Check the connection, or "
-            f"save model.safetensors from https://huggingface.co/timm/{name} in a folder and name that "
-            f"folder with backbone_folder= (--backbone-folder). The cause: {reason}"
-        ) from error
 
 
 class _AttentionByHead(TorchFunctionMode):
@@ -66,7 +49,7 @@ class _AttentionByHead(TorchFunctionMode):
 
 def quick_attention(device: torch.device) -> AbstractContextManager:
     """A context in which a transformer's bfloat16 attention takes the quickest way on this hardware."""
-    by_head = device.type == "cpu" and has_bfloat16(device) and not torch.cpu.get_capabilities().get("amx_bf16")
+    by_head = device.type == "cpu" and has_bfloat16(device) and not has_amx()
     return _AttentionByHead() if by_head else nullcontext()
 
 
@@ -109,10 +92,12 @@ class Backbone:
         return [each[0].float() for each in maps]
 
 
-_cached_backbone = lru_cache(maxsize=2)(Backbone)
+@lru_cache(maxsize=2)
+def _cached_backbone(name: str, folder: str | None, device: str, digest: str) -> Backbone:
+    return Backbone(name, folder, device)
 
 
 def load_backbone(name: str, folder: str | None = None, device: str = "cpu") -> Backbone:
-    """The backbone, loaded once for all images and threads."""
+    """The backbone, loaded once for all images and threads, and again if its file changes."""
     with _loading:
-        return _cached_backbone(name, folder, device)
+        return _cached_backbone(name, folder, device, backbone_digest(name, folder))

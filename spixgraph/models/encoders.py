@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spixgraph.models.backbone import is_transformer, pretrained, quick_attention
+from spixgraph.models.backbone_files import backbone_digest
+from spixgraph.models.borrowed import Borrowed
 from spixgraph.models.heads import conv_norm_relu
 
 _RANK, _STEM, _STRIDE, _TAPS = 16, (24, 48, 64), 16, 4
@@ -27,6 +29,7 @@ class _Pyramid(nn.Module):
 
     def __init__(self, network: Any, levels: int) -> None:
         super().__init__()
+        self.pretrained_cfg = network.pretrained_cfg
         if hasattr(network, "blocks"):  # A MobileNet's last block only widens for the classifier.
             layers = [nn.Sequential(network.conv_stem, network.bn1), *network.blocks[:-1]]
         else:
@@ -53,6 +56,15 @@ class LowRank(nn.Module):
         self.down = nn.Parameter(torch.randn(_RANK, frozen.in_features) / frozen.in_features**0.5)
         self.up = nn.Parameter(torch.zeros(frozen.out_features, _RANK))
 
+    @property
+    def weight(self) -> Tensor:
+        """For blocks, such as EVA's, that read a layer's weight and never call it."""
+        return self.frozen.weight + self.up @ self.down
+
+    @property
+    def bias(self) -> Tensor | None:
+        return self.frozen.bias
+
     def forward(self, x: Tensor) -> Tensor:
         return self.frozen(x) + functional.linear(functional.linear(x, self.down), self.up)
 
@@ -70,6 +82,8 @@ class AdaptedTransformer(nn.Module):
     def __init__(self, name: str, folder: str | None) -> None:
         super().__init__()
         self.pretrained = pretrained(name, folder, dynamic_img_size=True, drop_path_rate=0.1)
+        self.borrowed = Borrowed(name, backbone_digest(name, folder), folder)
+        self.pretrained_cfg = self.pretrained.pretrained_cfg
         for module in self.pretrained.modules():
             for key, weight in list(module.named_parameters(recurse=False)):
                 delattr(module, key)

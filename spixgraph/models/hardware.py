@@ -1,10 +1,13 @@
 """Where networks run, and in what precision."""
 
+import os
+
 import torch
 
 
 def pick_device(name: str | None = None) -> torch.device:
-    """The named device, or else CUDA where there is one."""
+    """The named device, or else that in `SPIXGRAPH_DEVICE`, or else CUDA where there is one."""
+    name = name or os.environ.get("SPIXGRAPH_DEVICE")
     try:
         device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     except RuntimeError:
@@ -19,6 +22,22 @@ def pick_device(name: str | None = None) -> torch.device:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware computes in bfloat16. Emulating it is slower than float32."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        with torch.cuda.device(device):
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
+        return False
+    # oneDNN, which does the work, has no public way to ask. It also says yes where plain AVX-512 would emulate.
     capabilities = torch.cpu.get_capabilities()
-    return device.type == "cpu" and any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+    emulated = _onednn_limit() in ("AVX512_CORE", "AVX512_CORE_VNNI")
+    return native and not emulated and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def has_amx() -> bool:
+    """Whether oneDNN may use the processor's matrix units."""
+    limit = _onednn_limit()
+    return bool(torch.cpu.get_capabilities().get("amx_bf16")) and ("AMX" in limit or not limit.startswith("AVX"))
+
+
+def _onednn_limit() -> str:
+    return (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA", "")).upper()

@@ -16,7 +16,7 @@ from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.heads import conv_norm_relu
 
 PLACE_STRIDE, FEATURE_STRIDE, FEATURE_CHANNELS = 4, 16, 384
-_MEAN, _SPREAD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)  # ImageNet's, on 0..255.
+_FORMAT_1_NORMALISATION = {"mean": (123.7, 116.3, 103.5), "spread": (58.4, 57.1, 57.4)}  # ImageNet's, on 0..255.
 _POSITION_UNIT = 160
 
 
@@ -90,12 +90,13 @@ class RefineNet(nn.Module):
             for each in (*self.to_places.parameters(), self.to_contours.weight):
                 each.mul_(0.1)
             self.get_parameter("to_contours.bias").fill_(-3)
-        self.register_buffer("mean", torch.tensor(_MEAN)[:, None, None], persistent=False)
-        self.register_buffer("spread", torch.tensor(_SPREAD)[:, None, None], persistent=False)
+        for name, key in (("mean", "mean"), ("spread", "std")):  # Stored, since timm's may change.
+            self.register_buffer(name, 255 * torch.tensor(self.encoder.pretrained_cfg[key], dtype=torch.float32))
+        self.register_load_state_dict_pre_hook(_add_normalisation)
 
     def forward(self, photographs: Tensor) -> Scene:
         """From RGB `[B, 3, H, W]` on 0..255, of any size."""
-        pixels = (photographs.to(self.position.weight.dtype) - self.mean) / self.spread
+        pixels = (photographs.to(self.position.weight.dtype) - self.mean[:, None, None]) / self.spread[:, None, None]
         maps = self.encoder(pixels.contiguous(memory_format=torch.channels_last))
         x = self._in_context(self.top(maps[-1]), 2 ** len(maps))
         places = self.to_places[-1](x)
@@ -128,6 +129,12 @@ class RefineNet(nn.Module):
                     setattr(module, norm_key, getattr(norm, "act", nn.Identity()))
         precision = torch.bfloat16 if has_bfloat16(self.position.weight.device) else torch.float32
         return network.to(precision, memory_format=torch.channels_last)
+
+
+def _add_normalisation(network: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    """Weights that store none were trained with ImageNet's, whatever their backbone."""
+    for name, values in _FORMAT_1_NORMALISATION.items():
+        state.setdefault(prefix + name, torch.tensor(values))
 
 
 def _doubled(x: Tensor, like: Tensor) -> Tensor:

@@ -73,7 +73,10 @@ def seed_torch(device: torch.device, *parts: int) -> None:
     seed = int(np.random.SeedSequence(parts).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+    elif device.type != "cpu":
+        torch.get_device_module(device).manual_seed(seed)
 
 
 def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress: bool = True) -> History:
@@ -88,7 +91,8 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
     )
     state = run.load_checkpoint(model, optimizer) or {"step": 0, "loss": 0.0, "history": []}
     history: History = state["history"]
-    shared = nn.parallel.DistributedDataParallel(model) if processes.count > 1 else model
+    # Buffers are frozen weights, or statistics of which only the first process's are ever read.
+    shared = nn.parallel.DistributedDataParallel(model, forward_sync_buffers=False) if processes.count > 1 else model
     share = math.ceil(task.examples / processes.count)
     steps = math.ceil(share / settings.batch_size)
     total, saved = steps * settings.epochs, time.monotonic()

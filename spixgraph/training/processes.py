@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -36,17 +36,14 @@ class Processes:
 @contextmanager
 def processes(device_name: str | None) -> Iterator[Processes]:
     device = pick_device(device_name)
-    if "TORCHELASTIC_RUN_ID" not in os.environ and not distributed.is_initialized():
-        yield Processes(device)
-        return
-    if device.type == "cuda" and device.index is None:
+    launched = "TORCHELASTIC_RUN_ID" in os.environ or distributed.is_initialized()
+    if launched and device.type == "cuda" and device.index is None:
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
-        torch.cuda.set_device(device)
-    ours = not distributed.is_initialized()
-    if ours:  # The others wait while the first builds graphs, which can take hours.
-        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
-    try:
-        yield Processes(device, distributed.get_rank(), distributed.get_world_size())
-    finally:
-        if ours:
-            distributed.destroy_process_group()
+    with ExitStack() as stack:
+        if device.type == "cuda":  # Autocast and NCCL use the current GPU, whichever holds the tensors.
+            stack.enter_context(torch.cuda.device(device))
+        if launched and not distributed.is_initialized():
+            # The others wait while the first builds graphs, which can take hours.
+            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(days=1))
+            stack.callback(distributed.destroy_process_group)
+        yield Processes(device, distributed.get_rank(), distributed.get_world_size()) if launched else Processes(device)

@@ -11,7 +11,9 @@ import torch
 from torch import nn
 
 from spixgraph.io.files import TRAINING_PLOT, TRAINING_RECORD, read_json, replacing, write_json
-from spixgraph.models.folder import CONFIG, WEIGHTS, read_tensors, write_tensors
+from spixgraph.models.borrowed import backbone_digests, check_backbones
+from spixgraph.models.checksums import tensors_digest
+from spixgraph.models.folder import CONFIG, WEIGHTS, check_model, read_tensors, write_tensors
 
 History = list[dict[str, float]]
 
@@ -36,6 +38,8 @@ class Run:
             )
             raise ValueError(f"{folder} already holds {holds}. Choose another folder.")
         self.finished: History | None = record.get("history") if self._has_model() else None
+        if self._has_model():  # Neither a finished nor a resumed run would otherwise read its best epoch again.
+            check_model(folder)
 
     def _has_model(self) -> bool:
         return (self.folder / CONFIG).exists() and (self.folder / WEIGHTS).exists()
@@ -67,8 +71,8 @@ class Run:
         tensors = {f"model.{key}": value for key, value in model.state_dict().items()}
         for index, state in optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer.{index}.{key}": value for key, value in state.items()}
-        tensors["progress"] = torch.frombuffer(bytearray(json.dumps(progress).encode()), dtype=torch.uint8)
-        write_tensors(self.folder / _CHECKPOINT, tensors)
+        tensors["progress"] = _as_tensor(progress | {"backbones": backbone_digests(model)})
+        write_tensors(self.folder / _CHECKPOINT, tensors | {"checksum": _as_tensor(tensors_digest(tensors))})
 
     def load_checkpoint(self, model: nn.Module, optimizer: torch.optim.Optimizer) -> dict[str, Any] | None:
         path = self.folder / _CHECKPOINT
@@ -80,13 +84,17 @@ class Run:
             raise ValueError(
                 f"{path} is damaged, or from another release. Delete it to start the run again."
             ) from error
+        check_backbones(model, progress.pop("backbones", {}))
         if progress["history"] and not self._has_model():
             raise ValueError(f"{self.folder} has lost its best epoch's model. Delete {path} to start the run again.")
         return progress
 
     @staticmethod
     def _restore(tensors: dict[str, torch.Tensor], model: nn.Module, optimizer: torch.optim.Optimizer) -> Any:
-        progress = json.loads(tensors.pop("progress").numpy().tobytes())
+        # Format 1 had no checksum. A damaged name is refused below, as no part of the model or the optimiser.
+        if "checksum" in tensors and _from_tensor(tensors.pop("checksum")) != tensors_digest(tensors):
+            raise ValueError("its content does not fit its checksum.")
+        progress = _from_tensor(tensors.pop("progress"))
         weights, states = {}, dict[int, dict[str, torch.Tensor]]()
         for name, value in tensors.items():
             owner, _, key = name.partition(".")
@@ -103,3 +111,11 @@ class Run:
         ) in optimizer.state.items():  # A fused optimiser takes the moments to have the weight's strides.
             state |= {key: torch.empty_like(weight).copy_(each) for key, each in state.items() if each.ndim}
         return progress
+
+
+def _as_tensor(value: Any) -> torch.Tensor:
+    return torch.frombuffer(bytearray(json.dumps(value).encode()), dtype=torch.uint8)
+
+
+def _from_tensor(tensor: torch.Tensor) -> Any:
+    return json.loads(tensor.numpy().tobytes())

@@ -1,3 +1,4 @@
+import hashlib
 import tarfile
 
 import numpy as np
@@ -44,3 +45,12 @@ def test_the_real_splits(real_data):
     splits = [BSDS500(real_data / "BSDS500", split) for split in ("train", "val", "test")]
     assert list(map(len, splits)) == [200, 100, 200]
     assert len(splits[0][0][1]) >= 4
+
+
+def test_an_archive_with_another_digest_is_never_unpacked(archive, tmp_path, monkeypatch):
+    monkeypatch.setattr("spixgraph.datasets.bsds.URL", archive.as_uri())
+    with pytest.raises(OSError, match="SHA-256"):
+        BSDS500(tmp_path / "root", download=True, url=archive.as_uri())
+    assert list((tmp_path / "root").iterdir()) == []
+    own = hashlib.sha256(archive.read_bytes()).hexdigest()
+    assert len(BSDS500(tmp_path / "root", download=True, url=archive.as_uri(), sha256=own)) == 1

@@ -4,7 +4,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import timm
 from helpers import assert_connected, scene
 
 import spixgraph as sg
@@ -58,6 +57,6 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
     def offline(*_, **__):
         raise ConnectionError("no route\nand a long story")
 
-    monkeypatch.setattr(timm, "create_model", offline)
+    monkeypatch.setattr("spixgraph.models.backbone_files._download", offline)
     with pytest.raises(OSError, match=r"could not download.*--backbone-folder.*no route$"):
         Backbone("resnet18.a1_in1k", None, "cpu")
