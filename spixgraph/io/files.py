@@ -30,26 +30,35 @@ def list_images(
 
     Hidden files and folders are skipped, and so is the folder `excluding`.
     """
+    found = walk(folder, excluding)
+    return sorted(prefix + name for prefix, names in found for name in names if name.lower().endswith(suffixes))
+
+
+def walk(folder: PathLike, excluding: PathLike | None = None) -> Iterator[tuple[str, list[str]]]:
+    """Each folder that `list_images` looks in, as a prefix such as `a/b/` with its files. Parents come first."""
     if not Path(folder).is_dir():
         raise FileNotFoundError(f"{folder} is not a folder.")
     skipped = () if excluding is None else (os.path.realpath(excluding),)
-    return sorted(_walk(os.fspath(folder), "", suffixes, skipped))
+    return _walk(os.path.realpath(folder), "", skipped)
 
 
-def _walk(folder: str, prefix: str, suffixes: tuple[str, ...], skipped: tuple[str, ...]) -> Iterator[str]:
-    real = os.path.realpath(folder)
+def _walk(real: str, prefix: str, skipped: tuple[str, ...]) -> Iterator[tuple[str, list[str]]]:
     if real in skipped:  # Among them the folders above, which a link can lead back to.
         return
-    with os.scandir(folder) as entries:
+    files, folders = [], []
+    with os.scandir(real) as entries:
         for entry in entries:
             if entry.name.startswith(".") or entry.name == "__MACOSX":
                 continue
             if entry.is_dir():
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", suffixes, (*skipped, real))
-            elif entry.name == TRAINING_PLOT and Path(folder, TRAINING_RECORD).exists():
-                continue  # A run's folder may lie inside its data.
-            elif entry.name.lower().endswith(suffixes):
-                yield prefix + entry.name
+                folders.append((entry.name, os.path.realpath(entry) if entry.is_symlink() else entry.path))
+            else:
+                files.append(entry.name)
+    if TRAINING_RECORD in files and TRAINING_PLOT in files:  # A run's folder may lie inside its data.
+        files.remove(TRAINING_PLOT)
+    yield prefix, files
+    for name, path in sorted(folders):
+        yield from _walk(path, f"{prefix}{name}/", (*skipped, real))
 
 
 @contextmanager
