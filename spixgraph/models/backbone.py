@@ -1,7 +1,7 @@
 """Frozen timm networks that describe a photograph."""
 
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import lru_cache
 from typing import Any
 
@@ -24,7 +24,7 @@ def pretrained(name: str, folder: str | None = None, **options: Any) -> Any:
     """A timm model with its weights, from the Hugging Face hub or from `folder/model.safetensors`."""
     if file := backbone_file(name, folder):
         options["pretrained_cfg_overlay"] = {"file": str(file), "custom_load": False}
-    with loading(name, folder):
+    with loading(name, folder, fetched=file is not None):
         return timm.create_model(name, pretrained=True, **options)
 
 
@@ -73,11 +73,13 @@ class Backbone:
     def __call__(self, photograph: np.ndarray, zoom: float = 1) -> list[Tensor]:
         """Float32 maps `[C, h, w]` from uint8 RGB of any size. A higher `zoom` gives finer maps."""
         if self.is_transformer:
-            pixels = to_working_size(photograph, self.network.patch_embed.patch_size[0], zoom)
-        elif self.config.get("fixed_input_size"):
-            pixels = resized(photograph, *self.config["input_size"][1:])
-        else:
-            pixels = to_working_size(photograph, 32, zoom)
+            return self._maps(to_working_size(photograph, self.network.patch_embed.patch_size[0], zoom))
+        if not self.config.get("fixed_input_size"):
+            with suppress(AssertionError):  # How timm's layers refuse a size that they cannot tile.
+                return self._maps(to_working_size(photograph, 32, zoom))
+        return self._maps(resized(photograph, *self.config["input_size"][1:]))
+
+    def _maps(self, pixels: np.ndarray) -> list[Tensor]:
         batch = ((torch.from_numpy(pixels).to(self.device) - self.mean) / self.spread)[None].permute(0, 3, 1, 2)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_bfloat16(self.device)):
             if self.is_transformer:

@@ -65,7 +65,7 @@ def backbone_file(name: str, folder: PathLike | None = None) -> Path | None:
 
 
 @contextmanager
-def loading(name: str, folder: PathLike | None) -> Iterator[None]:
+def loading(name: str, folder: PathLike | None, fetched: bool = False) -> Iterator[None]:
     """Makes any failure a plain `OSError`, which stops a whole job where one bad image would not."""
     try:
         yield
@@ -73,6 +73,8 @@ def loading(name: str, folder: PathLike | None) -> Iterator[None]:
         reason = str(error).strip().partition("\n")[0]
         if folder is not None:
             raise OSError(f"cannot load {Path(folder) / _FILE} as {name}: {reason}") from error
+        if fetched and not isinstance(error, OSError):
+            raise OSError(f"cannot use {name} as a backbone: {reason} Pass another timm model.") from error
         raise OSError(
             f"could not download the backbone {name} from the Hugging Face hub. Check the connection, or "
             f"save {_FILE} from {_address(name)} in a folder and name that "

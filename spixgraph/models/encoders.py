@@ -36,15 +36,27 @@ class _Pyramid(nn.Module):
             layers = [nn.Sequential(network.conv1, network.bn1, network.act1), network.maxpool]
             layers += [network.layer1, network.layer2, network.layer3, network.layer4]
         stages: dict[int, nn.Sequential] = {}
-        x, channels = torch.zeros(1, 3, 64, 64), {}
+        x, channels = torch.zeros(1, 3, 65, 64), {}
         for layer in layers:
             x = layer.eval()(x)
-            stages.setdefault(x.size(2), nn.Sequential()).append(layer.train())
-            channels[x.size(2)] = x.size(1)
+            stages.setdefault(x.size(3), nn.Sequential()).append(layer.train())
+            channels[x.size(3)] = x.size(1)
+        if [*stages][:4] != [32, 16, 8, 4]:
+            name = self.pretrained_cfg["architecture"]
+            raise ValueError(f"backbone is {name!r}, which lacks one of the strides 2, 4, 8 and 16. Pass another.")
+        self.drops_odd_rows = x.size(2) == x.size(3)  # As those that pool before each stride do.
         self.stages, self.channels = nn.ModuleList([*stages.values()][:levels]), [*channels.values()][:levels]
 
     def forward(self, x: Tensor) -> list[Tensor]:
-        return [x := stage(x) for stage in self.stages]
+        height, width = x.shape[2:]
+        if self.drops_odd_rows:
+            x = _padded(x, 2 ** len(self.stages))
+        maps = [x := stage(x) for stage in self.stages]
+        return [each[..., : -(-height >> level), : -(-width >> level)] for level, each in enumerate(maps, 1)]
+
+
+def _padded(x: Tensor, multiple: int) -> Tensor:
+    return functional.pad(x, (0, -x.size(3) % multiple, 0, -x.size(2) % multiple), "replicate")
 
 
 class LowRank(nn.Module):
@@ -103,8 +115,7 @@ class AdaptedTransformer(nn.Module):
         maps = [x]
         for stage in self.stem:
             maps.append(stage(maps[-1]))
-        height, width = x.shape[2:]
-        padded = functional.pad(x, (0, -width % _STRIDE, 0, -height % _STRIDE), "replicate")
+        padded = _padded(x, _STRIDE)
         size = [side // _STRIDE * self.pretrained.patch_embed.patch_size[0] for side in padded.shape[2:]]
         patches = functional.interpolate(padded, size, mode="bilinear")
         depth = len(self.pretrained.blocks)
