@@ -35,7 +35,7 @@ def parts(value: Any) -> Any:
         return _package(value.__module__), None if inspect.ismodule(value.__self__) else value.__self__
     match value:
         case CodeType():
-            return *format_1_parts(value), value.co_varnames, value.co_exceptiontable
+            return value.co_code, value.co_consts, value.co_names, value.co_varnames, value.co_exceptiontable
         case enum.Enum():
             return type(value), value.name, value.value
         case functools.cached_property():
@@ -46,8 +46,14 @@ def parts(value: Any) -> Any:
             return value.pattern, value.flags
         case deque():
             return list(value)
-        case functools.partial() | MethodType() | ModuleType() | property():
-            return format_1_parts(value)
+        case functools.partial():
+            return value.func, value.args, value.keywords
+        case MethodType():
+            return value.__func__, value.__self__
+        case property():
+            return value.fget
+        case ModuleType():
+            return None
     if hasattr(value, "__wrapped__"):
         return value.__wrapped__
     if state := object.__getstate__(value):
@@ -84,12 +90,12 @@ def _is_written(kind: type, name: str, item: Any) -> bool:
     """False for what Python adds to a class, an enumeration, a dataclass or a named tuple."""
     if issubclass(kind, enum.Enum) and name.startswith("_") and name.endswith("_") and not name.startswith("__"):
         return name == "_member_map_"
-    if issubclass(kind, tuple) and name in ("_make", "_replace", "_asdict"):
+    if "_fields" in vars(kind) and name in ("__new__", "_make", "_replace", "_asdict"):
         return False
-    if not _matters(name, item) or name.startswith("__annotate"):
+    if not name.startswith("__"):
+        return not name.startswith("_abc")
+    if name.startswith("__annotate") or not inspect.isfunction(item := inspect.unwrap(item)):
         return False
-    if not (name.startswith("__") and inspect.isfunction(item := inspect.unwrap(item))):
-        return True
     return not (item.__code__.co_qualname.startswith("__create_fn__") or _is_standard(item.__globals__.get("__name__")))
 
 
@@ -103,47 +109,10 @@ def _package(module: str | None) -> Any:
     return root.lstrip("_") if _is_standard(root) else (root, getattr(sys.modules.get(root), "__version__", None))
 
 
-def format_1_parts(value: Any) -> Any:
-    """`parts` as format 1 had them, which vary with the version of Python. Its fingerprints need them unchanged."""
-    if isinstance(value, functools.partial):
-        return value.func, value.args, value.keywords
-    if inspect.ismethod(value):
-        return value.__func__, value.__self__
-    if inspect.ismodule(value):
-        return None
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_consts, value.co_names
-    if inspect.isfunction(value):
-        code = value.__code__
-        cells = inspect.getclosurevars(value).nonlocals
-        if code.co_filename.startswith(_INSTALLED):  # Its package's version stands for all that it calls.
-            package = sys.modules.get(value.__module__.partition(".")[0])
-            return value.__module__, getattr(package, "__version__", None), cells
-        return (
-            code,
-            value.__defaults__,
-            value.__kwdefaults__,
-            cells,
-            _used(value.__globals__ | dict(cells), _names(code)),
-        )
-    if inspect.isclass(value):
-        own = [each for each in value.__mro__ if each is value or not _is_installed(sys.modules.get(each.__module__))]
-        return [{name: item for name, item in vars(each).items() if _matters(name, item)} for each in own]
-    if isinstance(value, property):
-        return value.fget
-    if hasattr(value, "__wrapped__"):
-        return value.__wrapped__
-    return type(value), getattr(value, "__dict__", None)
-
-
 def _is_installed(module: Any) -> bool:
     """A script in a notebook has no file, and neither has a module that is built in."""
     file = getattr(module, "__file__", None)
     return str(file).startswith(_INSTALLED) if file else getattr(module, "__name__", "") in sys.builtin_module_names
-
-
-def _matters(name: str, item: Any) -> bool:
-    return inspect.isfunction(item) or not name.startswith(("__", "_abc"))
 
 
 def _used(scope: Mapping[str, Any], names: list[str], seen: tuple[Any, ...] = ()) -> dict[str, Any]:

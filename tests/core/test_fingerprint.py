@@ -7,8 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from spixgraph.core.behaviour import format_1_parts
-from spixgraph.core.fingerprint import _described, describe, upgraded
+from spixgraph.core.fingerprint import describe
 
 EXAMPLES = Path(__file__).with_name("fingerprinted.py")
 SOURCE = (
@@ -35,7 +34,7 @@ def without_source(source):
 
 
 def test_fingerprints_are_those_of_python_3_11_to_3_14(capsys):
-    """If they change, so must the format, and `upgraded` must know the old ones."""
+    """Datasets store them, so a change here is a change of format."""
     runpy.run_path(EXAMPLES, run_name="__main__")
     expected = "5a99e2 f742d2 4b76c3 550588 c7fed4 df579c 7a22a8 69bf1b 7c8f78 6dd7f7 93291d 77f8c8 74234e b6630f"
     assert capsys.readouterr().out.split() == expected.split()
@@ -73,10 +72,3 @@ def test_a_class_without_source_or_module():
 @pytest.mark.parametrize("make", [Fraction, lambda n: re.compile("a" * n), lambda n: {0: n}.get])
 def test_values_without_a_dict_count(make):
     assert describe(make(1)) == describe(make(1)) != describe(make(2))
-
-
-def test_a_fingerprint_of_format_1_is_recognised():
-    stored = _described([without_source(SOURCE)], format_1_parts, frozenset())
-    same, edited = [without_source(SOURCE)], [without_source(SOURCE.replace("2", "3"))]
-    assert upgraded(stored, same) == describe(same) != stored
-    assert upgraded(stored, edited) == stored != describe(edited)
