@@ -1,52 +1,141 @@
 """The samples in a folder, with their splits, classes and label maps read from its layout."""
 
 import os
-import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from spixgraph.datasets.layouts import WITH_LABEL_MAPS, WITH_TEXT, refuse_layouts
+from spixgraph.datasets.naming import IMAGE_WORDS, read_name, split_of, stem, without_roles
+from spixgraph.datasets.pairing import Leaf, leaves, pair_apart, pair_beside
+from spixgraph.datasets.roles import find_maps, find_splits
 from spixgraph.datasets.samples import BadSample, FileSample, Sample
-from spixgraph.io.files import IMAGE_SUFFIXES, PathLike, list_images
+from spixgraph.datasets.tree import Folder, scan
+from spixgraph.io.files import PathLike
 
-_SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-_TRUTH_FOLDERS = ("masks", "labels", "annotations", "groundtruth")
-_DEPTH_FOLDERS = ("depth", "depths")
+__all__ = ["BSDS_PLACES", "FolderSource", "split_of"]
+
 BSDS_PLACES = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
+_BSDS_EXTRAS = ("bench", "documentation", "grouping", "ucm2")
+
+
+class _Entry(NamedTuple):
+    """What the samples of one folder share."""
+
+    leaf: Leaf
+    split: str | None
+    graph_class: str | None
 
 
 class FolderSource:
-    """The images below a folder. `docs/datasets.md` shows the layouts.
+    """The images below a folder. `docs/sources.md` shows the layouts.
+
+    Each image is a sample, a sample's label map, a `BadSample` with the reason, or counted in `unused`.
 
     Args:
-        images: A folder of images, or one that holds `images` beside `masks`, directly or in each split.
+        images: A folder of images, or one that holds them with their label maps.
         masks: A folder of label maps, with the images' relative names and any suffix.
         depth: They are depth maps, and are looked for in `depth`.
+
+    Attributes:
+        unused: Why each folder with images that are rightly left out is left out, by its relative path.
     """
 
     class_names = None
 
     def __init__(self, images: PathLike, masks: PathLike | None = None, depth: bool = False) -> None:
-        root = Path(images).absolute()
-        self._given = {"images": images, "masks": masks}
-        self._truths: dict[str, list[str]] = {}
-        self._depth, beside = depth, _DEPTH_FOLDERS if depth else _TRUTH_FOLDERS
-        self._pairs = _find_pairs(root, beside) if masks is None else {"": (root, Path(masks).absolute())}
-        self.has_truths = any(truths for _, truths in self._pairs.values())
-        names: list[str] = []
-        for prefix, (image_folder, truth_folder) in self._pairs.items():
-            if truth_folder is not None and truth_folder.resolve() == image_folder.resolve():
-                raise ValueError(f"images and label maps are both in {images}. Keep them in two folders.")
-            names += (prefix + name for name in list_images(image_folder, excluding=truth_folder))
-            if truth_folder is not None:
-                for name in list_images(truth_folder, (*IMAGE_SUFFIXES, ".mat"), excluding=image_folder):
-                    self._truths.setdefault(_stem(prefix + name), []).append(f"{truth_folder}/{name}")
-        if not names:
+        self._given, self._depth = {"images": images, "masks": masks}, depth
+        self.unused: dict[str, str] = {}
+        self._entries: dict[str, _Entry | BadSample] = {}
+        root, given, chosen = _scan(Path(images).absolute(), None if masks is None else Path(masks).absolute())
+        data = root if masks is not None else _bsds_data(root)
+        if masks is None:
+            refuse_layouts(data, WITH_LABEL_MAPS)
+        find_maps(data, depth, chosen, given is not None)
+        find_splits(data)
+        found = list(leaves(data))
+        given_maps = list(leaves(given)) if given else []
+        photographs = self._pair(found, given, given_maps)
+        is_paired = any(leaf.maps for leaf in photographs)
+        if masks is None and not is_paired:
+            refuse_layouts(data, WITH_TEXT)
+        if masks is not None and not (given or chosen or is_paired):
+            raise ValueError(
+                f"images and label maps are both in {images}. Keep them in two folders, or name them as x_mask.png."
+            )
+        self._maps = given or next((each for each in data.below() if each.role == "maps"), None)
+        self.has_truths = is_paired or self._maps is not None
+        self._add_samples(photographs)
+        for leaf in found:
+            self._add_faults(leaf)
+        for leaf in given_maps:
+            self._add_faults(leaf, f"{Path(leaf.path[0].location).name}/")
+        if data is not root:
+            self._add_outside(root, data)
+        if not self._entries or root.is_empty:
             raise ValueError(f"{images} holds no images.")
-        self._names = sorted(names)
+        self._names = sorted(self._entries)
+
+    def _pair(self, found: list[Leaf], given: Folder | None, given_maps: list[Leaf]) -> list[Leaf]:
+        """The folders of photographs, with their label maps."""
+        photographs, maps = [], list(given_maps)
+        for leaf in found:
+            if (place := leaf.place_of("unused")) is not None:
+                if leaf.images:
+                    self.unused[leaf.path[place].prefix] = "it holds other maps than those asked for."
+            elif leaf.place_of("maps") is not None:
+                maps.append(leaf)
+            elif leaf.images:
+                photographs.append(leaf)
+        if given:
+            find_splits(given)
+        if maps:
+            pair_apart(photographs, maps, given)
+        for leaf in photographs:
+            if leaf.searched is None and not given:
+                pair_beside(leaf, self._depth)
+            if leaf.unused:
+                self.unused[leaf.folder.prefix or "./"] = f"{leaf.unused} files are other maps than those asked for."
+        return photographs
+
+    def _add_samples(self, photographs: list[Leaf]) -> None:
+        splits = [leaf.split for leaf in photographs]
+        has_train = "train" in splits
+        for leaf, split in zip(photographs, splits, strict=True):
+            if has_train and split is None:
+                reason = "it is in no split, so training would leave it out. Move it into one, or out of the source."
+                leaf.faults |= dict.fromkeys(leaf.images, reason)
+        usable = [leaf for leaf in photographs if leaf.maps or not self.has_truths]
+        classes = _classes([leaf for leaf in usable if len(leaf.faults) < len(leaf.folder.images)])
+        # Paired folders come first, so that a stray file never takes a sample's name.
+        for leaf, split in sorted(zip(photographs, splits, strict=True), key=lambda each: not each[0].maps):
+            entry, prefix = _Entry(leaf, split, classes.get(leaf)), _name_prefix(leaf)
+            for file in leaf.images:
+                if file not in leaf.faults:
+                    name = prefix + file
+                    self._entries[self._free(leaf.folder.prefix + file) if name in self._entries else name] = entry
+
+    def _add_faults(self, leaf: Leaf, start: str = "") -> None:
+        if leaf.place_of("unused") is None:
+            reason = "its format cannot be read. Convert it to PNG or TIFF, or move it out of the source."
+            for file, fault in (dict.fromkeys(leaf.folder.unreadable, reason) | leaf.faults).items():
+                self._add_bad(start + leaf.folder.prefix + file, leaf.split, fault)
+
+    def _add_outside(self, folder: Folder, data: Folder) -> None:
+        if folder.name in _BSDS_EXTRAS:
+            self.unused |= {} if folder.is_empty else {folder.prefix: "it comes with BSDS500, and is not its data."}
+        elif folder is not data:
+            for file in folder.images + folder.unreadable:
+                self._add_bad(folder.prefix + file, None, f"it lies outside BSDS500. Pass {data.location} alone.")
+            for child in folder.children:
+                self._add_outside(child, data)
+
+    def _add_bad(self, path: str, split: str | None, reason: str) -> None:
+        name = self._free(path)
+        self._entries[name] = BadSample(name, split, reason)
+
+    def _free(self, path: str) -> str:
+        return self._free(f"./{path}") if path in self._entries else path
 
     def place(self, seen_from: Path) -> dict[str, str] | None:
         """The folders as relative paths, which survive moving a project and name no home folder."""
@@ -66,51 +155,70 @@ class FolderSource:
         return map(self._sample, self._names)
 
     def _sample(self, name: str) -> Sample:
-        *folders, _ = name.split("/")
-        prefix = "" if "" in self._pairs else f"{folders[0]}/"
-        image_folder, truth_folder = self._pairs[prefix]
-        split = _SPLITS.get(folders[0].lower()) if folders else None
-        if prefix and split is None and any(each[:-1].lower() in _SPLITS for each in self._pairs):
-            split = folders[0]
-        graph_class = next((each for each in folders[bool(split or prefix) :] if each.lower() != "images"), None)
-        truths = self._truths.get(_stem(name), [])
+        entry = self._entries[name]
+        if isinstance(entry, BadSample):
+            return entry
+        (leaf, split, graph_class), file = entry, name.rpartition("/")[2]
+        truths = leaf.maps.get(file, ())
         if self.has_truths and len(truths) != 1:
-            found = " and ".join(truths) or f"none in {truth_folder or image_folder}"
-            return BadSample(name, split, f"it needs one label map of the same name; found {found}.")
-        image = f"{image_folder}/{name.removeprefix(prefix)}"
+            found = " and ".join(truths) or (f"none in {leaf.searched}" if leaf.searched else "none")
+            return BadSample(
+                name,
+                split,
+                f"it needs one label map of the same name; found {found}. "
+                "Give it one, or pass only the labelled images' folder, with --masks.",
+            )
+        image = f"{leaf.folder.location}/{file}"
         return FileSample(name, split, graph_class, image, truths[0] if truths else None, self._depth)
 
 
-def _stem(name: str) -> str:
-    return unicodedata.normalize("NFC", name.rpartition(".")[0])  # macOS and zip files decompose accents.
+def _scan(images: Path, masks: Path | None) -> tuple[Folder, Folder | None, str | None]:
+    """The source, and `masks` as a tree that mirrors it, or as the name of each such folder within it."""
+    if masks is None or (masks.is_dir() and masks.resolve() == images.resolve()):
+        return scan(images), None, None
+    root, given = scan(images, excluding=masks), scan(masks, excluding=images)
+    if images.resolve() in masks.resolve().parent.parents:
+        parent = root.find(masks.resolve().parent.relative_to(images.resolve()).as_posix())
+        if parent and not parent.is_empty:
+            return scan(images), None, masks.resolve().name
+    return root, given, None
 
 
-def _subfolders(folder: Path) -> dict[str, Path]:
-    return {each.name.lower(): each for each in sorted(folder.iterdir()) if each.is_dir()} if folder.is_dir() else {}
+def _bsds_data(root: Folder) -> Folder:
+    """BSDS500's own folder, if the source holds it. Its archive has other images, and so may a folder of downloads."""
+    found = (root.find(place) for place in BSDS_PLACES)
+    return next((each for each in found if each and each.find("images") and each.find("groundTruth")), root)
 
 
-def _pair_in(folder: Path, names: tuple[str, ...]) -> tuple[Path, Path] | None:
-    found = _subfolders(folder)
-    truths = [found[name] for name in names if name in found]
-    if "images" not in found or not truths:
-        return None
-    if len(truths) > 1:
-        raise ValueError(f"{folder} has both {truths[0].name} and {truths[1].name}. Keep one, or name it with --masks.")
-    return found["images"], truths[0]
+def _name_prefix(leaf: Leaf) -> str:
+    """A sample's name leaves out `images` beside `masks`, so that it is the same under `masks=`."""
+    place = leaf.place_of("images")
+    if place is None or leaf.path[place].split or not leaf.path[place].meaning.means(IMAGE_WORDS):
+        return leaf.folder.prefix
+    parent, images = leaf.path[place - 1 : place + 1]
+    start = "" if parent.prefix[:-1] in BSDS_PLACES else parent.prefix
+    return start + leaf.folder.prefix.removeprefix(images.prefix)
 
 
-def _find_pairs(root: Path, names: tuple[str, ...]) -> dict[str, tuple[Path, Path | None]]:
-    """Folders of images with their folders of label maps, by the prefix that their samples' names get."""
-    for place in BSDS_PLACES:
-        if pair := _pair_in(root / place, names):
-            return {"": pair}
-    folders = {f"{folder.name}/": folder for name, folder in _subfolders(root).items() if not name.startswith(".")}
-    pairs = {prefix: _pair_in(folder, names) for prefix, folder in folders.items()}
-    if not any(pairs.values()):
-        return {"": (root, None)}
-    # A split without label maps is still listed, so that its images are reported and not dropped.
+def _classes(photographs: list[Leaf]) -> dict[Leaf, str]:
+    """Each folder's class: the first folder on its path that is no split, role or wrapper."""
+    whole, after_split = {}, {}
+    for leaf in photographs:
+        if len(leaf.maps) == 1 and leaf.searched is None and not without_roles(stem(leaf.images[0])):
+            continue  # The folder names one sample, as in `case1/image.png` beside `case1/mask.png`.
+        path = leaf.path[leaf.place_of("images") or 0 :]  # What holds `images` and `masks` is a site or a wrapper.
+        whole[leaf] = [each.group for each in path if each.group]
+        if splits := [place for place, each in enumerate(path) if each.split]:
+            after_split[leaf] = [each.group for each in path[splits[-1] :] if each.group]
+    is_above_splits = bool(after_split) and not any(after_split.values())
+    groups = {leaf: names for leaf, names in (whole if is_above_splits else whole | after_split).items() if names}
+    for level in range(max(map(len, groups.values()), default=0)):
+        found = {leaf: names[level] for leaf, names in groups.items() if len(names) > level}
+        if len(set(found.values())) > 1:
+            return found
+    # One name throughout is a class only where it could not be a wrapper.
     return {
-        prefix: pair or (folders[prefix], None)
-        for prefix, pair in pairs.items()
-        if pair or prefix[:-1].lower() in _SPLITS
+        leaf: names[0]
+        for leaf, names in groups.items()
+        if not (leaf in after_split and is_above_splits) and not read_name(names[0]).is_structural
     }
