@@ -99,16 +99,21 @@ class Criteria:
         below, above = (self.boundaries[rows, _RATES + stage * len(_LEVELS) + step + each] for each in (0, 1))
         return (below + (place - step) * (above - below)) / self.length
 
+    def kept_and_gone(self, chosen: np.ndarray) -> np.ndarray:
+        """These pairs `[2, M]`, turned so that a region which is in several of them comes first."""
+        ends = self.pairs[:, chosen]
+        return np.where(np.bincount(ends[1])[ends[1]] + np.isin(ends[1], ends[0]) > 1, ends[::-1], ends)
+
     def merged(self, chosen: np.ndarray) -> tuple["Criteria", np.ndarray]:
-        """After merging pairs that share no region. Also each old pair's new place, or -1."""
+        """After merging pairs, in which only the kept region may recur. Also each old pair's new place, or -1."""
         from scipy.sparse import csr_array
 
-        (kept, gone), count = self.pairs[:, chosen], len(self.owner)
+        (kept, gone), count = self.kept_and_gone(chosen), len(self.owner)
         name, regions = np.arange(count), self.regions.copy()
         name[gone] = kept
-        regions[kept] += regions[gone]
-        regions[kept, _PERIMETER] -= 2 * self.length[chosen]
         a, b = name[self.pairs]
+        np.add.at(regions, kept, regions[gone])
+        np.subtract.at(regions[:, _PERIMETER], a[a == b], 2 * self.length[a == b])
         left, place = np.flatnonzero(a != b), np.full(len(a), -1)
         keys = (np.minimum(a, b) * count + np.maximum(a, b))[left]
         order = np.argsort(keys, kind="stable")

@@ -24,6 +24,7 @@ Scorer = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
 FIRST, SECOND, REST = range(3)
 _HEIGHTS = (0.0, 0.25, 0.5, 1.0)
 _USUAL_AREA = 0.01
+_BACKGROUND_PAIRS, _SHARE_AT_ONCE = 512, 8
 
 
 @dataclass(frozen=True)
@@ -169,11 +170,11 @@ def run_stage(stage: int, criteria: Criteria, gates: Gates, scorer: Scorer | Non
         stale = chosen[np.isnan(verdict[chosen])]
         verdict[stale] = score(stale)
         chosen = chosen[verdict[chosen] >= least[chosen]]
-        kept, gone = ends = criteria.pairs[:, chosen]
+        kept, gone = ends = criteria.kept_and_gone(chosen)
         # No merge may lie below those that made its regions.
-        reached[kept] = np.maximum(cost[chosen], np.maximum(reached[kept], reached[gone]))
+        costs.append(np.maximum(cost[chosen], np.maximum(reached[kept], reached[gone])))
+        np.maximum.at(reached, kept, costs[-1])
         merges.append(ends.T)
-        costs.append(reached[kept])
 
         changed = np.zeros(len(reached), bool)
         changed[ends] = True
@@ -194,4 +195,13 @@ def _mutual_best(criteria: Criteria, cost: np.ndarray, candidates: np.ndarray) -
     best = np.full(len(criteria.owner), len(ranked))
     for end in (a, b):
         np.minimum.at(best, end, rank)
-    return ranked[(best[a] == rank) & (best[b] == rank)]
+    chosen = (best[a] == rank) & (best[b] == rank)
+    # A background would take one of its thousands of objects a round. So the cheapest eighth go at once.
+    is_background = np.bincount(np.append(a, b), minlength=len(best)) > _BACKGROUND_PAIRS
+    for region in np.flatnonzero(is_background):
+        own = np.flatnonzero((a == region) | (b == region))
+        own = own[: len(own) // _SHARE_AT_ONCE]
+        other = a[own] + b[own] - region
+        willing = (best[other] == own) & ~is_background[other]
+        chosen[own[willing]] |= willing[0]
+    return ranked[chosen]
