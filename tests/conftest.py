@@ -15,10 +15,26 @@ from skimage import data
 import spixgraph as sg
 from spixgraph.cli import main
 from spixgraph.core.jit import KERNELS
+from spixgraph.models.hardware import pick_device
 
 
 def pytest_addoption(parser):
     parser.addoption("--every-kernel", action="store_true", help="fail unless the tests compile every Numba kernel")
+    parser.addoption("--device", default="cpu", help="where models, training and the `device` fixture run, as in cuda")
+
+
+def pytest_configure(config):
+    # In the environment, so that the programs which tests start have it too.
+    os.environ["SPIXGRAPH_DEVICE"] = config.getoption("--device")
+    try:
+        pick_device()
+    except ValueError as error:
+        raise pytest.UsageError(f"--device: {error}") from None
+
+
+@pytest.fixture(scope="session")
+def device():
+    return pick_device()
 
 
 @pytest.fixture(scope="session", autouse=True)
