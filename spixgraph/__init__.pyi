@@ -24,7 +24,7 @@ from .graph.region_graph import RegionGraph as RegionGraph
 from .graph.targets import merge_targets as merge_targets
 from .io.images import read_image as read_image
 from .io.labels import read_labels as read_labels
-from .io.labels import write_labels as write_labels
+from .io.writing import write_labels as write_labels
 from .merge.agglomeration import agglomerate as agglomerate
 from .merge.hierarchy import Hierarchy as Hierarchy
 from .pipelines.predictor import Predictor as Predictor

@@ -17,9 +17,14 @@ PathLike = str | os.PathLike[str]
 
 _PARTIAL = ".spixgraph-*.partial"
 TRAINING_RECORD, TRAINING_PLOT = "run.json", "metrics.png"
+TIFF_SUFFIXES = (".tif", ".tiff")
 IMAGE_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif"),
-    *(".ppm", ".pgm", ".pbm", ".webp", ".avif", ".jp2"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".bmp", ".gif", ".webp", ".avif"),
+    *(".heic", ".heif", ".hif", ".ppm", ".pgm", ".pbm", ".pnm", ".jp2", ".j2k", ".j2c", ".jpf", ".jpx"),
+    *TIFF_SUFFIXES,
+    # TIFFs by other names: maps, large files, slides and microscopes.
+    *(".gtif", ".gtiff", ".geotiff", ".btf", ".tf2", ".tf8", ".ptif", ".ptiff"),
+    *(".svs", ".ndpi", ".scn", ".bif", ".qptiff", ".lsm", ".stk"),
 )
 
 

@@ -1,81 +1,82 @@
-"""Read images and label maps, and write label maps."""
+"""Read images as a viewer shows them, with their missing pixels masked."""
 
-import os
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from spixgraph.core.arrays import check_size, select_bands
+from spixgraph.core.arrays import select_bands
+from spixgraph.io.decoding import decode, decode_pil
 from spixgraph.io.files import PathLike, naming
-from spixgraph.io.tiff import read_tiff
-
-TIFF_SUFFIXES = (".tif", ".tiff")
-
-# Raster formats only: Pillow opens PostScript by running it.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "JPEG2000")
-_pillow_limit_lock = threading.Lock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=_pillow_limit_lock.acquire,
-        after_in_parent=_pillow_limit_lock.release,
-        after_in_child=_pillow_limit_lock.release,
-    )
+from spixgraph.io.raster import Raster, missing_pixels, rounded, union
 
 
 def read_image(path: PathLike, *, volume: bool = False, bands: Sequence[int] | None = None) -> np.ndarray:
-    """Read an image file as a viewer shows it: upright, and on white where it is transparent.
+    """Read an image file upright, with every stored bit, and with its missing pixels masked.
+
+    Palettes, CMYK, YCbCr and Lab become RGB. Partly clear pixels are shown on white.
 
     Args:
-        path: A JPEG, PNG, TIFF, BMP, GIF, PPM, WebP, AVIF or JPEG 2000 file.
+        path: A JPEG, PNG, TIFF, HEIC, BMP, GIF, PPM, WebP, AVIF or JPEG 2000 file.
         volume: Read the pages of a TIFF as the planes of a volume.
+        bands: The bands to keep, numbered from 0, in this order. Only these make a pixel missing.
 
     Returns:
         `[H, W, C]` in the file's own dtype, with one channel for grey. `[D, H, W, C]` for a volume.
+        If some pixel is fully clear, NaN, or no-data by GDAL's tag or mask, it is a `numpy.ma.MaskedArray`
+        that masks all bands of those pixels.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> from skimage.data import data_dir
+        >>> sg.read_image(f"{data_dir}/astronaut.png", bands=(2, 1)).shape
+        (512, 512, 2)
     """
     with naming(path):
-        if _is_tiff(path, volume):
-            return select_bands(read_tiff(path, volume, as_shown=True), bands)
-        with _open(path) as file:
-            return select_bands(np.array(_shown(file)), bands)
+        return _shown(decode(path, volume), bands)
 
 
 def pil_pixels(image: Image.Image, bands: Sequence[int] | None = None) -> np.ndarray:
     """What `read_image` gives for the file behind a PIL image."""
-    return select_bands(_shown(ImageOps.exif_transpose(image)), bands)
+    with naming(getattr(image, "filename", "") or "the PIL image"):
+        return _shown(decode_pil(image), bands)
 
 
-def _is_tiff(path: PathLike, volume: bool) -> bool:
-    is_tiff = os.fspath(path).lower().endswith(TIFF_SUFFIXES)
-    if volume and not is_tiff:
-        raise ValueError("a volume must be a TIFF file with one page a plane.")
-    return is_tiff
+def colors(raster: Raster) -> np.ndarray:
+    """The raster's colours, or its bands of data, before any alpha."""
+    values, white = raster.values, raster.white
+    if raster.palette is not None:
+        black = np.zeros((1, 3), np.uint8)  # What viewers show for an index beyond the palette.
+        return np.concatenate([raster.palette, black]).take(values[..., 0], 0, mode="clip")
+    if raster.inverted:
+        part = values[..., : raster.inverted]
+        values = np.concatenate(
+            [~part if values.dtype.kind == "i" else white - part, values[..., raster.inverted :]], -1
+        )
+    if values.dtype == np.uint8 and white < 255:
+        return rounded(np.arange(256) * (255 / white), values.dtype)[values]
+    return values
 
 
-@contextmanager
-def _open(path: PathLike) -> Iterator[Image.Image]:
-    # Pillow's size limit is global and below ours, so it is lifted just while the header is parsed.
-    with Path(path).open("rb") as stream:
-        with _pillow_limit_lock:
-            limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-            try:
-                file = Image.open(stream, formats=_FORMATS)
-            except Image.UnidentifiedImageError:
-                raise ValueError("it is not an image in a format that spixgraph reads.") from None
-            finally:
-                Image.MAX_IMAGE_PIXELS = limit
-        check_size(file.size[::-1], "the image")
-        ImageOps.exif_transpose(file, in_place=True)
-        yield file
+def _shown(raster: Raster, bands: Sequence[int] | None) -> np.ndarray:
+    image = select_bands(colors(raster), bands)
+    if raster.alpha is raster.nodata is raster.outside is None and image.dtype.kind != "f":
+        return image
+    stored = raster.values if raster.palette is not None else select_bands(raster.values, bands)
+    missing = union(missing_pixels(stored, raster.nodata), raster.outside)
+    if raster.alpha is not None and raster.alpha.min() != raster.white:
+        _put_on_white(image, raster.alpha, raster)
+        missing = union(missing, raster.alpha <= 0)
+    if missing is None:
+        return image
+    return np.ma.MaskedArray(image, np.repeat(missing[..., None], image.shape[-1], -1))
 
 
-def _shown(image: Image.Image) -> np.ndarray:
-    if not image.mode.startswith(("I", "F")):
-        mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
-        if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-        image = image if image.mode == mode else image.convert(mode)
-    return np.atleast_3d(np.asarray(image, np.uint16 if image.mode == "I" and image.format == "PPM" else None))
+def _put_on_white(image: np.ndarray, alpha: np.ndarray, raster: Raster) -> None:
+    white = 255 if image.dtype == np.uint8 else raster.white
+    partly = (alpha > 0) & (alpha < raster.white)
+    opacity = alpha[partly][:, None] / np.float32(raster.white)
+    image[partly] = rounded(
+        image[partly] * (1 if raster.premultiplied else opacity) + white * (1 - opacity), image.dtype
+    )
+    np.copyto(image, image.dtype.type(white), where=(alpha <= 0)[..., None])

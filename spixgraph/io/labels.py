@@ -1,121 +1,169 @@
-"""Read and write label maps."""
+"""Read label maps."""
 
+import zlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps, PngImagePlugin
+from PIL import Image
 
 from spixgraph.core.arrays import as_labels
-from spixgraph.io.files import PathLike, naming, replacing
-from spixgraph.io.images import TIFF_SUFFIXES, _is_tiff, _open
-from spixgraph.io.tiff import read_tiff, read_tiff_note, write_tiff
+from spixgraph.io.decoding import decode, decode_pil, is_tiff
+from spixgraph.io.files import PathLike, naming
+from spixgraph.io.images import colors
+from spixgraph.io.pillow import from_pillow, open_image
+from spixgraph.io.raster import Raster, missing_pixels, union, with_alpha
+from spixgraph.io.sharpness import BINARIZE, COLOR_LABEL, check_lossless, check_sharp
+from spixgraph.io.tiff import read_tiff
 
-COLOR_LABEL = 1 << 24
-TRANSPARENT_LABEL = -1
+MISSING_LABEL = -1
+
+_ONE_MAP = "Save the classes as one channel, such as mask.argmax(-1), with write_labels."
 
 
 def read_labels(path: PathLike, *, volume: bool = False, binarize: bool = False) -> np.ndarray:
-    """Read a label map as integers `[H, W]`, or `[D, H, W]` for a volume.
+    """Read a label map as integers.
 
-    A palette file gives its indices and a grey one its levels. In a colour-coded file, a grey gives its
-    level and any other colour `0x1RRGGBB`, so a colour has the same label in every file. Where an alpha
-    channel is zero, the label is -1.
+    A palette file gives its indices and a grey one its stored levels, or 0 and 255 for 1 bit. In a colour-coded
+    file, a grey gives its level and any other colour `0x1RRGGBB`, so a colour has the same label in every file.
+    Clear and no-data pixels give -1, but 0 and 255 stay labels even where a tag calls that value clear or no-data.
+    A mask that was blurred, by smooth resizing or by lossy compression, is refused.
+
+    Args:
+        path: A file in any format that `read_image` takes.
+        volume: Read the pages of a TIFF as the planes of a volume.
+        binarize: Cut the mask halfway between its darkest and brightest value, into 0 and 255.
+            This reads a blurred binary mask.
+
+    Returns:
+        `[H, W]`, or `[D, H, W]` for a volume. It is int32, or int64 or uint64 for a file of wider values.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.write_labels(f"{folder}/mask.png", [[0, 20], [200, 250]])
+        ...     sg.read_labels(f"{folder}/mask.png", binarize=True).tolist()
+        [[0, 0], [255, 255]]
     """
-    with naming(path):
-        if _is_tiff(path, volume):
-            return _labels_of(read_tiff(path, volume, as_shown=False))
-        with _open(path) as file:
-            if file.format in ("JPEG", "MPO"):
-                raise ValueError("JPEG compression blurs labels into false ones. Save label maps as PNG.")
-            return _labels_of(_stored(file))
+    return read_labels_and_palette(path, volume=volume, binarize=binarize)[0]
 
 
 def read_labels_and_palette(
     path: PathLike, *, volume: bool = False, binarize: bool = False
 ) -> tuple[np.ndarray, list[int] | None]:
-    """What `read_labels` and `read_palette` give."""
-    return read_labels(path, volume=volume, binarize=binarize), None if _is_tiff(path, volume) else read_palette(path)
+    """What `read_labels` gives, and the flat RGB palette that those labels index, if there is one."""
+    with naming(path):
+        raster = decode(path, volume)
+        return _labels(raster, binarize), None if binarize else _flat_palette(raster)
 
 
 def read_palette(path: PathLike) -> list[int] | None:
-    """A palette file's red, green and blue for one index after another."""
-    with naming(path), _open(path) as file:
-        return file.getpalette()
-
-
-def write_labels(path: PathLike, labels: Any, *, note: str | None = None, palette: list[int] | None = None) -> None:
-    """Write a label map so that `read_labels` gives it back.
-
-    A PNG takes values from 0 to 65535, or those of a colour-coded mask. A TIFF takes any.
-    Both keep `note` as a comment. A PNG shows values below 256 in the colours of `palette`, which is flat RGB.
-    """
-    array, suffix = as_labels(labels), Path(path).suffix.lower()
-    if suffix in TIFF_SUFFIXES:
-        with replacing(path) as partial:
-            write_tiff(partial, array, note)
-        return
-    if suffix != ".png" or array.ndim != 2 or (stored := _as_png(array)) is None:
-        raise ValueError(f"cannot write {path}: use .png for 2-D labels from 0 to 65535, or else .tif.")
-    text = PngImagePlugin.PngInfo()
-    if note is not None:
-        text.add_text("Comment", note)
-    picture = Image.fromarray(stored)
-    if palette and picture.mode == "L":
-        picture.putpalette((palette + [0] * 768)[:768])  # A short one would make Pillow drop the labels' high bits.
-    with replacing(path) as partial:
-        picture.save(partial, "PNG", compress_level=1, pnginfo=text)
-
-
-def write_depth(path: PathLike, depth: np.ndarray, *, note: str | None = None) -> None:
-    """Write a depth map as a float TIFF, or rounded as a PNG."""
-    if not _is_tiff(path, volume=False):
-        write_labels(path, depth.round(), note=note)
-        return
-    with replacing(path) as partial:
-        write_tiff(partial, depth, note)
-
-
-def _as_png(labels: np.ndarray) -> np.ndarray | None:
-    low, high = labels.min(), labels.max()
-    if 0 <= low <= high <= 65535:
-        return labels.astype(np.uint8 if high < 256 else np.uint16)
-    color = np.where(labels < COLOR_LABEL, labels.astype(np.int64) * 0x010101, labels)
-    bands = [color >> 16, color >> 8, color, *([255 * (labels != TRANSPARENT_LABEL)] if low < 0 else [])]
-    stored = np.stack([band.astype(np.uint8) for band in bands], -1)
-    return stored if np.array_equal(_labels_of(stored), labels) else None
-
-
-def read_note(path: PathLike) -> str | None:
-    """The note that `write_labels` left in a file, if it did."""
-    try:
-        if _is_tiff(path, volume=False):
-            return read_tiff_note(path)
-        with _open(path) as file:
-            return file.info.get("Comment")
-    except (OSError, ValueError):
-        return None
+    """A file's red, green and blue for one index after another, or None if it has no palette."""
+    with naming(path), Path(path).open("rb") as stream:
+        if is_tiff(stream):
+            return _flat_palette(read_tiff(stream, volume=False, page=0))
+        file = open_image(stream)
+        return None if file is None or file.palette is None else _flat_palette(from_pillow(file))
 
 
 def pil_labels(image: Image.Image, binarize: bool = False) -> np.ndarray:
     """What `read_labels` gives for the file behind a PIL image."""
-    return _labels_of(_stored(ImageOps.exif_transpose(image)))
+    with naming(getattr(image, "filename", "") or "the PIL image"):
+        return _labels(decode_pil(image), binarize)
 
 
-def _stored(image: Image.Image) -> np.ndarray:
-    # A 1-bit file's white is the 255 of the same mask saved with 8 bits.
-    return np.atleast_3d(np.array(image.convert("L") if image.mode == "1" else image))
+def seal_of(values: np.ndarray) -> str:
+    """Vouches that these stored values are labels. Editors copy metadata, so it depends on them."""
+    return f"{zlib.crc32(np.ascontiguousarray(values).data):08x}"
 
 
-def _labels_of(stored: np.ndarray) -> np.ndarray:
-    channels = stored.shape[-1]
-    if channels > 4 or (channels > 2 and stored.dtype != np.uint8):
-        raise ValueError(f"a label map is grey, palette or 8-bit colour, not {channels} x {stored.dtype}.")
-    labels = as_labels(stored[..., 0], "the label map")
-    labels = labels.astype(np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64)
-    if channels > 2:
-        color = labels << 16 | stored[..., 1].astype(np.int32) << 8 | stored[..., 2]
-        labels = np.where(color == labels * 0x010101, labels, color | COLOR_LABEL)
-    if channels in (2, 4):
-        labels[stored[..., -1] == 0] = TRANSPARENT_LABEL
+def color_labels(rgb: np.ndarray) -> np.ndarray:
+    red = rgb[..., 0].astype(np.int32)
+    color = red << 16 | rgb[..., 1].astype(np.int32) << 8 | rgb[..., 2]
+    return np.where(color == red * 0x010101, red, color | COLOR_LABEL)
+
+
+def _flat_palette(raster: Raster) -> list[int] | None:
+    return None if raster.palette is None else raster.palette.ravel().tolist() or None
+
+
+def _labels(raster: Raster, binarize: bool) -> np.ndarray:
+    if raster.frames > 1:
+        raise ValueError(f"it is an animation of {raster.frames} frames. Save one frame, or a volume as a TIFF.")
+    if raster.doubtful_alpha and raster.values.dtype == np.uint8:  # Labels have no near-infrared.
+        split = with_alpha(raster.values, raster.white)
+        raster.values, raster.alpha = split.values, split.alpha
+    values = raster.values
+    if values.shape[-1] not in (1, 3):
+        raise ValueError(f"it has {values.shape[-1]} channels, as if one for each class. {_ONE_MAP}")
+    nodata = None if raster.nodata in (0, 255) else raster.nodata
+    missing = union(missing_pixels(values, nodata), raster.outside)
+    if binarize:
+        return _with_missing(_binarized(raster, missing), missing)
+    sealed = raster.seal is not None and raster.seal == seal_of(values)
+    if not sealed:
+        check_lossless(raster)
+        _check_alpha_is_no_class(raster)
+    labels = _one_band(values if missing is None else np.where(missing[..., None], 0, values))
+    if raster.white == 1 and values.dtype == np.uint8 and raster.palette is None:
+        labels = labels * np.uint8(255)  # The same mask saved with 8 bits.
+    if raster.alpha is not None:
+        clear = raster.alpha == 0
+        # A background is often made clear just to lay the mask over its image.
+        missing = union(missing, clear & (labels != 0) & (labels != 255) if raster.keyed and not sealed else clear)
+    result = _with_missing(labels, missing)
+    if not sealed:  # The stored dtype is narrower, and so quicker to check.
+        check_sharp(labels if missing is None else result, "it", _flat_palette(raster))
+    return result
+
+
+def _one_band(values: np.ndarray) -> np.ndarray:
+    first = values[..., 0]
+    if values.shape[-1] == 3:
+        if values.dtype == np.uint8:
+            return color_labels(values)
+        if values[..., 1:].any() and (values[..., 1:] != values[..., :1]).any():
+            raise ValueError(f"it has 3 channels of {values.dtype}, and colour-coded masks have 8 bits. {_ONE_MAP}")
+    if first.dtype.kind == "f" and (first != np.floor(first)).any():
+        raise ValueError(f"it holds fractions, as a mask does that was resized smoothly. {BINARIZE}")
+    return as_labels(first, "the label map")
+
+
+def _check_alpha_is_no_class(raster: Raster) -> None:
+    """A mask with a channel for each of two or four classes has its last one saved as alpha."""
+    if raster.alpha is None or raster.keyed or raster.alpha.all():
+        return
+    on, clear = raster.values != 0, raster.alpha == 0
+    if not on[clear].any() or ((raster.values != raster.values.max()) & on).any():
+        return
+    alone = on.sum(-1) == 1
+    barely_visible, one_hot = raster.alpha.max() <= 1 < raster.white, not on[~clear].any() and on.sum(-1).max() == 1
+    # Classes may overlap. An editor leaves one colour under clear pixels, not several pure ones.
+    if barely_visible or one_hot or on[clear & alone].any(0).sum() > 1:
+        channels = raster.values.shape[-1] + 1
+        raise ValueError(f"its {channels} channels look like one for each class, with the last as alpha. {_ONE_MAP}")
+
+
+def _binarized(raster: Raster, missing: np.ndarray | None) -> np.ndarray:
+    level = (raster.values if raster.palette is None else colors(raster)).max(-1).astype(np.float64)
+    known = np.ones(level.shape, bool) if missing is None else ~missing
+    if raster.alpha is not None and raster.alpha.min() < raster.alpha.max():
+        drawn_in_black = not level[raster.alpha > 0].any()
+        level = raster.alpha * (1.0 if drawn_in_black else level)
+    elif raster.alpha is not None and not raster.alpha.any():
+        level[:] = 0
+    low, high = level.min(where=known, initial=np.inf), level.max(where=known, initial=-np.inf)
+    if low >= high:  # All background or all object. Compression can lift black a little.
+        low, high = 0, raster.white if raster.codec else 0
+    return (level > (low + high) / 2) * np.uint8(255)
+
+
+def _with_missing(labels: np.ndarray, missing: np.ndarray | None) -> np.ndarray:
+    if labels.dtype == np.uint64 and labels.max() >= 2**63:
+        if missing is None:
+            return labels
+        raise ValueError("it has labels of 2**63 or more, which leave no -1 for its missing pixels. Renumber them.")
+    labels = labels.astype(np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64, copy=False)
+    if missing is not None:
+        labels[missing] = MISSING_LABEL
     return labels

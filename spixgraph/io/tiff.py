@@ -1,98 +1,140 @@
-"""TIFF files, whose tags say what their axes and values mean."""
+"""TIFF files: which pages are the image, and what their axes are."""
 
+import logging
 import math
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import check_size, size_text
+from spixgraph.core.arrays import check_size, listed, size_text
 from spixgraph.io.files import PathLike
+from spixgraph.io.raster import Raster, upright
+from spixgraph.io.tiff_tags import interpreted, lossy_codec, nodata_value
 
 _MAX_BYTES = 16 << 30
-_WHITE_IS_ZERO, _PALETTE, _CMYK = 0, 3, 5
-_PREMULTIPLIED_ALPHA, _ALPHA = 1, 2
 
 
-def read_tiff(path: PathLike, volume: bool, as_shown: bool) -> np.ndarray:
-    """The first series, upright and channels last: its colours if `as_shown`, else its stored values."""
-    import tifffile  # Most programs read no TIFF, and need not wait for this.
-
-    with tifffile.TiffFile(path) as file:
-        series = file.series[0]
-        page, shape, axes = series.keyframe, series.shape, series.axes
-        # Pages that were written one at a time are a series each.
-        alike = [each for each in file.series if (each.shape, each.dtype) == (shape, series.dtype)]
-        if len(alike) > 1:
-            shape, axes = (len(alike), *shape), f"I{axes}"
+def read_tiff(stream: IO[bytes], volume: bool, page: int | None = None) -> Raster:
+    """The main image. `page` is the one that a PIL image is on, and counts if it is a later one or in a stack."""
+    with _open(stream) as file:
+        parts = [] if page else _main_series(file, strict=page is None)
         file.filehandle.seek(file.pages.next_page_offset)
         if any(file.filehandle.read(file.tiff.offsetsize)):
             raise ValueError("it is truncated: its last page points to another that is missing.")
-        channel_axes = _channel_axes(shape, axes, series.kind, volume)
+        if page is not None and (not parts or _channel_axes(parts, volume) is None):
+            parts = [file.pages[page].aspage()]
+        shape, tags, channel_axes = _layout(parts)[0], parts[0].keyframe, _channel_axes(parts, volume)
+        if channel_axes is None:
+            raise ValueError(
+                f"it is a stack of pages ({size_text(shape)}), which may be planes, bands or frames. Declare a "
+                "volume with volume=True (--volume), or save bands as the samples of one page."
+            )
         size = [length for axis, length in enumerate(shape) if axis not in channel_axes]
         check_size(size, "the image")
-        if series.nbytes * len(alike) > _MAX_BYTES:
+        if parts[0].nbytes * len(parts) > _MAX_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {_MAX_BYTES >> 30} GB. Cut it into tiles.")
-        array = np.stack([each.asarray() for each in alike]) if len(alike) > 1 else series.asarray()
+        if (nodata := nodata_value(tags)) is not None:
+            tags.nodata = nodata  # It fills the tiles that a sparse file leaves out.
+        array = np.stack([each.asarray() for each in parts]) if len(parts) > 1 else parts[0].asarray()
         array = np.moveaxis(array, channel_axes, range(-len(channel_axes), 0))
         array = array.reshape(*([math.prod(size[:-2])] if volume else []), *size[-2:], -1)
-        orientation = int(page.tags.valueof("Orientation", 1))
-        array = _colors(array, page) if as_shown else array
-    if orientation > 4:
-        array = array.swapaxes(-3, -2)
-    flipped = {2: (-2,), 3: (-3, -2), 4: (-3,), 6: (-2,), 7: (-3, -2), 8: (-3,)}.get(orientation, ())
-    return np.ascontiguousarray(np.flip(array, flipped))
+        orientation = int(tags.tags.valueof("Orientation", 1))
+        raster = interpreted(upright(array, orientation), tags)
+        if (mask := _mask(file, getattr(stream, "name", None), tuple(size[-2:]))) is not None:
+            raster.outside = np.broadcast_to(
+                upright(mask[..., None] == 0, orientation)[..., 0], raster.values.shape[:-1]
+            )
+        raster.codec, raster.encoded = lossy_codec(tags)
+        raster.seal = _metadata(file).get("seal")
+    return raster
 
 
-def write_tiff(path: PathLike, values: np.ndarray, note: str | None) -> None:
+def write_tiff(path: PathLike, values: np.ndarray, note: str | None, seal: str | None = None) -> None:
     import tifffile
 
-    tifffile.imwrite(path, values, photometric="minisblack", compression="zlib", metadata={"note": note})
+    tifffile.imwrite(path, values, photometric="minisblack", compression="zlib", metadata={"note": note, "seal": seal})
 
 
-def read_tiff_note(path: PathLike) -> str | None:
-    import tifffile
-
-    with tifffile.TiffFile(path) as file:
-        return (file.shaped_metadata or [{}])[0].get("note")
+def read_tiff_note(stream: IO[bytes]) -> str | None:
+    with _open(stream) as file:
+        return _metadata(file).get("note")
 
 
-def _channel_axes(shape: tuple[int, ...], axes: str, kind: str, volume: bool) -> list[int]:
+@contextmanager
+def _open(stream: IO[bytes]) -> Iterator[Any]:
+    import tifffile  # Most programs read no TIFF, and need not wait for this.
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return "GDAL_NODATA" not in record.getMessage()  # It objects to values that are valid, and that we read.
+
+    stream.seek(0)
+    tifffile.logger().addFilter(is_news)
+    try:
+        with tifffile.TiffFile(stream) as file:
+            yield file
+    finally:
+        tifffile.logger().removeFilter(is_news)
+
+
+def _metadata(file: Any) -> dict[str, Any]:
+    return (file.shaped_metadata or [{}])[0]
+
+
+def _size(series: Any) -> tuple[int, int]:
+    sizes = dict(zip(series.axes, series.shape, strict=True))
+    return sizes.get("Y", 1), sizes.get("X", 1)
+
+
+def _main_series(file: Any, strict: bool) -> list[Any]:
+    """The series that hold the image, and not its thumbnail, overviews or mask, or a slide's label."""
+    if not file.series:
+        raise ValueError("it is truncated or empty: it has no pages.")
+    images = [each for each in file.series if not each.keyframe.is_mask] or file.series
+    images = [each for each in images if each.name.lower() not in ("label", "macro", "thumbnail")] or images
+    images = [each for each in images if not each.keyframe.is_reduced] or images
+    main = max(images, key=lambda each: math.prod(_size(each)))
+    (height, width), (first_height, first_width) = _size(main), _size(images[0])
+    # Not every writer tags a thumbnail, but it has the image's proportions. Slide formats name their pages.
+    similar = abs(first_height * width - first_width * height) <= height + width
+    if not (similar and len(images[0]) <= len(main)) and main.kind in ("generic", "shaped", "ome"):
+        if not strict:
+            return []
+        sizes = listed([size_text(_size(each)) for each in images])
+        raise ValueError(f"it holds several images ({sizes}), and no tag says which is the main one. Save it alone.")
+    # Pages that were written one at a time are a series each.
+    return [each for each in images if (each.shape, each.dtype) == (main.shape, main.dtype)]
+
+
+def _layout(parts: list[Any]) -> tuple[tuple[int, ...], str]:
+    shape, axes = parts[0].shape, parts[0].axes
+    return (shape, axes) if len(parts) == 1 else ((len(parts), *shape), f"I{axes}")
+
+
+def _channel_axes(parts: list[Any], volume: bool) -> list[int] | None:
+    """None for a stack with more axes than were declared."""
+    shape, axes = _layout(parts)
     if volume and axes in ("CYX", "SYX"):  # What writers call the planes of an array that has no named axes.
         return []
     channels = [axis for axis, name in enumerate(axes) if name in "CS"]
+    if not volume:  # Such as the last axis of an array [H, W, 1].
+        channels += [axis for axis, name in enumerate(axes) if name not in "CSYX" and shape[axis] == 1]
     stacked = [axis for axis, name in enumerate(axes) if name not in "CSYX" and shape[axis] > 1]
-    if len(stacked) <= volume:
-        return channels
     # `tifffile.imwrite` keeps an array's shape but not the meaning of its axes.
-    if kind == "shaped" and not channels and len(shape) == 3 + volume and shape[-1] < min(shape[-3:-1]):
+    unnamed = parts[0].keyframe.is_shaped and not channels and len(shape) == 3 + volume
+    if unnamed and stacked and shape[-1] < min(shape[-3:-1]) and len(parts) == 1 and axes[0] == "Q":
         return [len(shape) - 1]
-    raise ValueError(
-        f"it is a stack of pages ({size_text(shape)}), which may be planes, bands or frames. Declare a "
-        "volume with volume=True (--volume), or save bands as the samples of one page."
-    )
+    return channels if len(stacked) <= volume else None
 
 
-def _colors(array: np.ndarray, page: Any) -> np.ndarray:
-    if page.photometric == _PALETTE:
-        table = page.colormap.T
-        return (table >> 8 if table.max() > 255 else table).astype(np.uint8)[array[..., 0]]
-    white = 2**page.bitspersample - 1 if array.dtype.kind in "bu" else 1
-    if page.bitspersample < 8:
-        array, white = array.astype(np.uint8) * np.uint8(255 // white), 255
-    if page.photometric == _WHITE_IS_ZERO:
-        return white - array
-    if page.photometric == _CMYK:
-        return _rounded((white - array[..., :3]) * (1 - array[..., 3:4] / np.float32(white)), array.dtype)
-    extra = tuple(page.extrasamples)
-    if extra in ((_ALPHA,), (_PREMULTIPLIED_ALPHA,)) and array.dtype.kind == "u" and array.shape[-1] > 1:
-        # tifffile tags any fourth band as alpha, near-infrared too. A real one is mostly clear or opaque.
-        opaque = array[..., -1] == white
-        if page.is_shaped and not (opaque.any() and (opaque | (array[..., -1] == 0)).mean() > 0.5):
-            return array
-        color, alpha = array[..., :-1], array[..., -1:] / np.float32(white)
-        return _rounded((color * alpha if extra == (_ALPHA,) else color) + white * (1 - alpha), array.dtype)
-    return array
-
-
-def _rounded(values: np.ndarray, dtype: np.dtype) -> np.ndarray:
-    return values.round().clip(0, np.iinfo(dtype).max).astype(dtype) if dtype.kind == "u" else values
+def _mask(file: Any, path: Any, size: tuple[int, ...]) -> np.ndarray | None:
+    """GDAL's mask, which is 0 outside. It is a page of the file, or a file beside it."""
+    for series in file.series:
+        if series.keyframe.is_mask and series.keyframe.shape == size and len(file.series) > 1:
+            return series.keyframe.asarray()
+    if isinstance(path, str) and (beside := Path(f"{path}.msk")).is_file():
+        with beside.open("rb") as stream:
+            return read_tiff(stream, volume=False).values.min(-1)
+    return None

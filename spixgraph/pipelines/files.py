@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from spixgraph.io.files import PathLike, check_folder, file_digest, list_images
 from spixgraph.io.images import read_image
-from spixgraph.io.labels import read_note, write_depth, write_labels
+from spixgraph.io.writing import read_note, write_depth, write_labels
 from spixgraph.viz.pictures import draw_depth, draw_segments, save_picture
 
 
