@@ -75,7 +75,7 @@ def check_same_size(shape: Sequence[int], name: str, expected: Sequence[int], ot
 
 def as_bands(image: Any, volume: bool = False) -> np.ndarray:
     """An array (channels last) or tensor (channels first) as `[H, W, C]`, or `[D, H, W, C]`."""
-    array, axes = to_numpy(image), 3 if volume else 2
+    array, axes = image if isinstance(image, np.ma.MaskedArray) else to_numpy(image), 3 if volume else 2
     if array.dtype.kind not in "buif":
         raise ValueError(f"image has dtype {array.dtype}. Pass an array of real numbers.")
     if array.ndim == axes:
@@ -92,7 +92,7 @@ def as_bands(image: Any, volume: bool = False) -> np.ndarray:
 
 
 def as_mask(mask: Any, shape: Sequence[int]) -> np.ndarray:
-    array = to_numpy(mask)
+    array = mask.filled(0) if isinstance(mask, np.ma.MaskedArray) else to_numpy(mask)
     if array.shape in ((*shape, 1), (1, *shape)):
         array = array.reshape(shape)
     check_same_size(array.shape, "mask", shape, "image")
@@ -100,6 +100,10 @@ def as_mask(mask: Any, shape: Sequence[int]) -> np.ndarray:
     if not inside.any():
         raise ValueError("mask is empty: it excludes every pixel. It must be true where pixels count.")
     return inside
+
+
+def has_nan(image: np.ndarray) -> bool:
+    return image.dtype.kind == "f" and math.isnan(image.min())
 
 
 def clean_image(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
@@ -167,7 +171,7 @@ def unit_floats(image: np.ndarray) -> np.ndarray:
 
 def as_depth(depth: Any, shape: Sequence[int]) -> np.ndarray:
     """Float32 `[H, W]`, with 0 where the depth is unknown: not finite, not above 0, or 16 bits' 65535."""
-    array = as_bands(depth)
+    array = np.ma.filled(as_bands(depth), 0)
     if array.shape[-1] != 1:
         raise ValueError(f"the depth map has {array.shape[-1]} bands. Pass one, as a 16-bit PNG or a float TIFF.")
     check_same_size(array.shape[:-1], "depth map", shape, "image")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spixgraph.datasets.samples import Loaded, Sample
+from spixgraph.datasets.samples import Loaded, Reading, Sample
 
 _SMALLEST_CROP = 0.6
 
@@ -30,17 +30,18 @@ class Variant:
     def stamp(self) -> str:
         return f"{self.original.stamp()} {self.seed}"
 
-    def load(self, volume: bool = False) -> Loaded:
-        image, truths = self.original.load(volume)
+    def load(self, reading: Reading) -> Loaded:
+        image, truths, palette = self.original.load(reading)
         rows, columns = slice(None), slice(None)
         if self.number > 1:
             random = np.random.default_rng([self.seed, zlib.crc32(self.name.encode(errors="replace"))])
             rows, columns = (_crop(size, random) for size in image.shape[-3:-1])
             image = _recoloured(image, random)
         mirror = -1 if self.number % 2 else 1
-        return (
+        return Loaded(
             image[..., rows, columns, :][..., ::mirror, :],
             [truth[..., rows, columns][..., ::mirror] for truth in truths],
+            palette,
         )
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from spixgraph.datasets.folders import BSDS_PLACES, FolderSource
+from spixgraph.datasets.samples import Reading
 from spixgraph.io.files import PathLike
 
 URL = "https://www2.eecs.berkeley.edu/Research/Projects/CS/vision/grouping/BSR/BSR_bsds500.tgz"
@@ -48,7 +49,7 @@ class BSDS500:
         return len(self._samples)
 
     def __getitem__(self, index: int) -> tuple[np.ndarray, list[np.ndarray]]:
-        return self._samples[index].load()
+        return self._samples[index].load(Reading())[:2]
 
 
 def _holds_data(root: Path) -> bool:

@@ -4,10 +4,11 @@ import copy
 import json
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+from weakref import WeakSet
 
 import numpy as np
 import torch
@@ -17,10 +18,12 @@ from torch_geometric.loader import DataLoader
 from torch_geometric.utils import cumsum
 
 from spixgraph.core.overlap import Overlap
+from spixgraph.core.values import ValueRange
+from spixgraph.datasets.labels import ignored_labels, without
 from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
-from spixgraph.datasets.store import Store, damaged, decode_name, explained, unfinished
-from spixgraph.datasets.summary import statistics
-from spixgraph.graph.columns import Columns
+from spixgraph.datasets.schema import Schema
+from spixgraph.datasets.store import Row, Store, damaged, damaged_graph, explained, order_checksum, unfinished
+from spixgraph.datasets.summary import Moments
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.graph.targets import IGNORED
@@ -30,8 +33,35 @@ from spixgraph.io.files import PathLike
 MOST_CLASSES_WITH_SHARES = 1024
 
 
+class _Connections:
+    """A store for each thread. One that came through a fork must not be used."""
+
+    def __init__(self, folder: Path, identity: str | None = None) -> None:
+        self.folder, self.identity = folder, identity
+        self._own, self._all = threading.local(), WeakSet[Store]()
+
+    def get(self) -> Store:
+        by_process: dict[Any, Store] = vars(self._own)
+        if (process := os.getpid()) not in by_process:
+            store = Store(self.folder)
+            self._all.add(store)
+            identity = store.get("identity")
+            if self.identity not in (None, identity):
+                raise _built_again(self.folder)
+            self.identity, by_process[process] = identity, store
+        return by_process[process]
+
+    def close(self) -> None:
+        for store in list(self._all):
+            store.close()
+        self._own = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Connections, (self.folder, self.identity)
+
+
 class GraphFolder(Dataset):
-    """What `spixgraph build` wrote, as a PyG dataset in the order of the sources' names.
+    """What `build` wrote, as a PyG dataset in the order of the sources' names. Each graph is checked as it is read.
 
     Args:
         folder: The dataset's folder. The source images are not needed.
@@ -46,7 +76,15 @@ class GraphFolder(Dataset):
         graph_classes: The name of each class of graphs.
         graph_class_values: What the source called each of them: a folder's name, or a dataset's number.
         node_classes: The label that each class of nodes has in the label maps.
-        settings: The recipe as it is recorded, with `ignore` and `half`.
+        ignored: The labels that mean "unlabelled".
+        palette: The masks' palette as flat RGB, if they have one.
+        settings: The recipe as it is recorded, with the other arguments of `build`.
+
+    Example:
+        >>> report = sg.datasets.build([(image, labels)], "graphs", n_segments=50, progress=False)
+        >>> dataset = sg.datasets.GraphFolder("graphs")
+        >>> dataset[0].y.shape
+        torch.Size([50])
     """
 
     def __init__(
@@ -55,42 +93,59 @@ class GraphFolder(Dataset):
         split: str | None = None,
         *,
         pixels: bool = True,
-        transform: Callable[..., Any] | None = None,
+        transform: Callable[[RegionGraph], Any] | None = None,
     ) -> None:
         super().__init__(transform=transform)
         self.folder, self.pixels = Path(folder).absolute(), pixels
-        self._connections = threading.local()
-        self._identity: str | None = None
-        with explained(self.folder):
-            store = self._store()
-            store.sql.execute("BEGIN")  # One view of the file, though a build may start meanwhile.
-            try:
-                summary, layout, settings = store.get("summary"), store.get("layout"), store.get("settings")
-                self._sources = store.get("sources")
-                rows = store.sql.execute("SELECT id FROM sample WHERE ?1 IS NULL OR split = ?1 ORDER BY name", [split])
-                self._ids = np.fromiter((row[0] for row in rows), np.int64)
-            finally:
-                store.sql.rollback()
-        if summary is None:
-            raise unfinished(self.folder)
+        self._connections = _Connections(self.folder)
         try:
-            self._describe(summary, layout, settings)
+            with explained(self.folder):
+                store = self._connections.get()
+                store.sql.execute("BEGIN")  # One view of the file, though a build may start meanwhile.
+                self._open(store, split)
+                store.sql.rollback()
+        except BaseException:
+            self.close()
+            raise
+
+    def _open(self, store: Store, split: str | None) -> None:
+        summary, self._sources, self._order = store.get("summary"), store.get("sources"), store.get("order")
+        if summary is None:
+            failure = store.get("failure")
+            raise (
+                ValueError(f"{self.folder} holds no graphs: every image failed.{failure}")
+                if failure
+                else unfinished(self.folder)
+            )
+        try:
+            self._describe(summary, Schema.from_dict(store.get("layout")), store.get("settings"))
         except (LookupError, TypeError, RuntimeError) as error:
             raise damaged(self.folder, repr(error)) from error
         if split is not None and split not in self.splits:
-            raise ValueError(f"{folder} has no split {split!r}. It has: {', '.join(self.splits) or 'none'}.")
+            raise ValueError(f"{self.folder} has no split {split!r}. It has: {', '.join(self.splits) or 'none'}.")
+        ids = store.ids(split)
+        if store.version > 1 and order_checksum(ids) != (self._order or {}).get(split or ""):
+            for _ in store.rows():  # It names a damaged graph.
+                pass
+            raise damaged(self.folder, "its list of graphs has changed")
+        self._ids = np.array(ids, np.int64)
 
-    def _describe(self, summary: dict[str, Any], layout: dict[str, Any], settings: dict[str, Any]) -> None:
+    def _describe(self, summary: dict[str, Any], schema: Schema, settings: dict[str, Any]) -> None:
         self.splits: dict[str, int] = summary["splits"]
-        self.settings: dict[str, Any] = settings | {"bands": layout["bands"], "eight_bit": layout["eight_bit"]}
-        self.has_truths: bool = layout["has_truths"]
-        self.columns = Columns(tuple(layout["node_columns"]), tuple(layout["edge_columns"]))
+        self.settings = schema.resolved(settings)
+        self.has_truths, self.columns = schema.has_truths, schema.columns
+        self.palette: list[int] | None = summary.get("palette")
         self._set_statistics(summary["mean"], summary["std"])
         self.graph_classes: list[str] = summary["graph_classes"]
-        self.node_classes: list[int] = summary["node_classes"]
-        self._node_labels = np.array(self.node_classes, np.int64)
         self.graph_class_values: list[str | int] = summary["graph_class_values"]
         self._class_of = {json.dumps(value): index for index, value in enumerate(self.graph_class_values)}
+        self._set_labels(summary["node_classes"], summary.get("ignored", ignored_labels(settings["ignore"]) or ()))
+
+    def _set_labels(self, classes: Sequence[int], ignored: Sequence[int]) -> None:
+        self.node_classes, self.ignored = list(classes), tuple(ignored)
+        self._node_class_of = {label: index for index, label in enumerate(classes)}
+        # Labels that `build` was told to ignore are not stored at all.
+        self._hidden = set(ignored) - set(ignored_labels(self.settings["ignore"]) or ())
 
     @property
     def recipe(self) -> Recipe:
@@ -101,6 +156,16 @@ class GraphFolder(Dataset):
     def num_classes(self) -> int:
         """The number of classes in `y`."""
         return len(self.node_classes or self.graph_classes)
+
+    def close(self) -> None:
+        """Let go of the file, which Windows needs before it can be deleted. A later read opens it again."""
+        self._connections.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
     def sources(self, depth: bool = False) -> tuple[Path, Path | None]:
         """The folders of images and masks that it was built from, for work that needs the pixels' values."""
@@ -120,7 +185,7 @@ class GraphFolder(Dataset):
             values["pixel_index"] = paint_pixels(lengths, values["pixel_index"])
         return RegionGraph.from_arrays(values)
 
-    def loader(self, batch_size: int = 1, shuffle: bool = False, **options: Any) -> Any:
+    def loader(self, batch_size: int = 1, shuffle: bool = False, **options: Any) -> torch.utils.data.DataLoader:
         """The batches of PyG's `DataLoader`, which takes the same arguments, but sooner with pixel maps.
 
         That one copies each pixel map twice, and this paints a whole batch's once.
@@ -134,100 +199,109 @@ class GraphFolder(Dataset):
         graphs, lengths = zip(*map(self._read, indices), strict=True)
         batch = Batch.from_data_list([RegionGraph.from_arrays(values) for values in graphs])
         batch.pixel_index = torch.from_numpy(paint_pixels(np.concatenate(lengths), batch.pixel_index.numpy()))
-        batch._slice_dict["pixel_index"] = cumsum(batch.image_size.prod(1))  # Where `batch[i]` cuts it.
+        sizes = batch.image_size.prod(1)
+        for place, values in enumerate(graphs):
+            if "pixel_mask" in values:
+                sizes[place] = int(lengths[place].sum())
+        batch._slice_dict["pixel_index"] = cumsum(sizes)  # Where `batch[i]` cuts it.
         return batch
 
     def _read(self, idx: int) -> tuple[dict[str, Any], Any]:
         """A graph's values with one `pixel_index` for each run of pixels, and the lengths of those runs."""
-        lengths = None
-        tables = ["graph", *["pixels"] * self.pixels, *["overlaps"] * bool(self.node_classes)]
-        with self._row(idx, tables) as (name, graph_class, count, blobs):
-            values = decode_graph(blobs["graph"], count)
-            values |= {"num_nodes": count, "columns": self.columns, "name": name}
+        lengths, added = None, bool(self.settings.get("pre_transform"))
+        tables = ("graph",) + ("pixels",) * self.pixels + ("overlaps",) * bool(self.node_classes) + ("added",) * added
+        with self._decoding(idx, tables) as row:
+            count, blobs = row.record.nodes, row.record.blobs
+            values = decode_graph(blobs["graph"], count, blobs.get("added"))
+            values |= {"num_nodes": count, "columns": self.columns, "name": row.name}
+            values |= row.record.details.get("added", ())
             if self.pixels:
-                shape = values["image_size"][0].tolist()
-                lengths, values["pixel_index"] = decode_pixels(blobs["pixels"], shape, count)
+                lengths, nodes, inside = decode_pixels(blobs["pixels"], values["image_size"][0].tolist(), count)
+                if inside is not None:
+                    values["pixel_mask"], lengths, nodes = inside.repeat(lengths), lengths[inside], nodes[inside]
+                values["pixel_index"] = nodes
             if self.node_classes:
-                values |= self._node_targets(decode_overlaps(blobs["overlaps"], count)[0], count)
+                self._add_node_targets(values, decode_overlaps(blobs["overlaps"], count)[0], count)
         if self.graph_classes:
-            values["graph_y" if self.node_classes else "y"] = np.array([self._class_of.get(graph_class, IGNORED)])
+            values["graph_y" if self.node_classes else "y"] = np.array([self._class_of.get(row.graph_class, IGNORED)])
         return values, lengths
 
     def overlaps(self, index: int) -> list[Overlap]:
         """For each annotator, how many pixels each node shares with each true segment."""
-        with self._row(self.indices()[index], ["overlaps"] if self.has_truths else []) as (_, _, count, blobs):
-            return decode_overlaps(blobs["overlaps"], count) if blobs else []
+        if not self.has_truths:
+            return []
+        with self._decoding(self.indices()[index], ("overlaps",)) as row:
+            tables = decode_overlaps(row.record.blobs["overlaps"], row.record.nodes)
+        return [without(table, self._hidden) for table in tables]
 
     def samples(self) -> list[tuple[str, str | None, str]]:
         """Each graph's name, its split, and a stamp that changes with its source."""
-        return [(decode_name(name), split, stamp) for name, split, stamp in self._select("name, split, stamp")]
+        return [(row.name, row.split, row.stamp) for row in self._rows()]
 
     def graph_classes_present(self) -> list[int]:
         """The classes of graphs that occur in this subset."""
-        return sorted({self._class_of[value] for (value,) in self._select("class") if value in self._class_of})
+        return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 
     def node_labels_present(self) -> set[int]:
-        """The labels that occur in this subset's masks."""
-        return {label for (blob,) in self._select("labels") for label in np.frombuffer(blob, "<i8").tolist()}
+        """The labels that occur in this subset's masks, and are not ignored."""
+        return {label for row in self._rows() for label in row.record.label_values()} - self._hidden
+
+    def value_range(self) -> ValueRange | None:
+        """The values of this subset's images, unless they were 8-bit."""
+        found: list[Any] = [] if self.settings["eight_bit"] else [row.record.details.get("values") for row in self._rows()]
+        return ValueRange.over(found) if found and all(found) else None
 
     def with_own_statistics(self) -> "GraphFolder":
         """This subset, as in `dataset[:100]`, with column statistics from its graphs alone."""
         subset = copy.copy(self)
-        rows = self._select("nodes, edges, moments")
-        subset._set_statistics(*statistics(rows, len(self.columns.node), len(self.columns.edge)))
+        subset._set_statistics(*Moments(self.columns, (row.record for row in self._rows())).result())
         return subset
 
-    def _set_statistics(self, mean: Any, spread: Any) -> None:
+    def ignoring(self, labels: Sequence[int]) -> "GraphFolder":
+        """This subset with these labels ignored, in place of a 255 that `build` chose to ignore."""
+        subset, ignored = copy.copy(self), {*labels, *(set(self.ignored) - self._hidden)}
+        classes = sorted({*self.node_classes, *self._hidden} - set(labels)) if self.node_classes else []
+        subset._set_labels(classes, sorted(ignored))
+        return subset
+
+    def _set_statistics(self, mean: Sequence[float], spread: Sequence[float]) -> None:
         widths = [len(self.columns.node), len(self.columns.edge)]
         self.x_mean, self.edge_attr_mean = torch.tensor(mean, dtype=torch.float32).split(widths)
         self.x_std, self.edge_attr_std = torch.tensor(spread, dtype=torch.float32).split(widths)
 
-    def _select(self, columns: str) -> Iterator[Any]:
-        return (self._fetch(idx, columns) for idx in self.indices())
-
-    def _fetch(self, idx: int, columns: str) -> Any:
-        with explained(self.folder):
-            query = f"SELECT {columns} FROM sample WHERE id = ?1"
-            rows = self._store().sql.execute(query, [int(self._ids[idx])]).fetchall()
-        if not rows:
-            raise self._changed()
-        return rows[0]
-
-    def _node_targets(self, table: Overlap, count: int) -> dict[str, np.ndarray]:
-        classes = np.searchsorted(self._node_labels, table.values)
-        targets = {"y": np.append(classes, IGNORED)[table.majority(count)]}
+    def _add_node_targets(self, values: dict[str, Any], stored: Overlap, count: int) -> None:
+        table = without(stored, self._hidden)
+        classes = np.array([*map(self._node_class_of.__getitem__, table.values.tolist()), IGNORED])
+        y = values["y"] = classes[table.majority(count)]
+        if table is not stored:
+            source, target = y[values["edge_index"]]
+            values["edge_mask"] = (source != IGNORED) & (target != IGNORED)
+            values["edge_label"] = (values["edge_mask"] & (source == target)).astype(np.float32)
         if len(self.node_classes) <= MOST_CLASSES_WITH_SHARES:
-            shares = np.zeros((count, len(self.node_classes)), np.float32)
+            shares = values["y_share"] = np.zeros((count, len(self.node_classes)), np.float32)
             labelled = np.bincount(table.region, table.pixels, count)
             shares[table.region, classes[table.segment]] = table.pixels / labelled[table.region]
-            targets["y_share"] = shares
-        return targets
+
+    def _rows(self) -> Iterator[Row]:
+        return (self._row(idx, ()) for idx in self.indices())
+
+    def _row(self, idx: int, tables: tuple[str, ...]) -> Row:
+        with explained(self.folder):
+            store = self._connections.get()
+            if (row := store.read(int(self._ids[idx]), tables)) is not None:
+                return row
+            if store.version > 1 and store.get("summary") and store.get("order") == self._order:
+                raise damaged(self.folder, f"graph {idx} is missing")
+        raise _built_again(self.folder)
 
     @contextmanager
-    def _row(self, idx: int, tables: list[str]) -> Iterator[tuple[str, str, int, dict[str, bytes]]]:
-        blobs = "".join(f", (SELECT data FROM {table} WHERE id = ?1)" for table in tables)
-        name, graph_class, count, *data = self._fetch(idx, f"name, class, nodes{blobs}")
+    def _decoding(self, idx: int, tables: tuple[str, ...]) -> Iterator[Row]:
+        row = self._row(idx, tables)
         try:
-            yield decode_name(name), graph_class, count, dict(zip(tables, data, strict=True))
+            yield row
         except (SafetensorError, ValueError, LookupError, TypeError) as error:
-            raise ValueError(f"the graph of {decode_name(name)} in {self.folder} is damaged: {error}") from error
+            raise damaged_graph(self.folder, row.name, error) from error
 
-    def _store(self) -> Store:
-        """This thread's connection. One that came through a fork must not be used."""
-        by_process = vars(self._connections)
-        if str(os.getpid()) not in by_process:
-            store = Store(self.folder)
-            identity = store.get("identity")
-            if self._identity not in (None, identity):
-                raise self._changed()
-            self._identity, by_process[str(os.getpid())] = identity, store
-        return by_process[str(os.getpid())]
 
-    def _changed(self) -> ValueError:
-        return ValueError(f"{self.folder} was built again after it was opened. Open it again.")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {key: value for key, value in vars(self).items() if key != "_connections"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, _connections=threading.local())
+def _built_again(folder: Path) -> ValueError:
+    return ValueError(f"{folder} was built again after it was opened. Open it again.")

@@ -1,23 +1,58 @@
 """One image with its targets, wherever it comes from."""
 
-import operator
 import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
+from PIL import Image
 
 from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
+from spixgraph.datasets.palettes import Palette, as_colors
 from spixgraph.io.bsds import read_annotators
 from spixgraph.io.files import file_digest
 from spixgraph.io.images import read_image
-from spixgraph.io.labels import read_labels
-from spixgraph.io.inputs import load_image, load_labels
+from spixgraph.io.labels import pil_labels, read_labels_and_palette
 
-Loaded = tuple[np.ndarray, list[np.ndarray]]
+
+@dataclass(frozen=True)
+class Reading:
+    """How a sample's files and arrays are read. `build` describes the fields."""
+
+    volume: bool = False
+    bands: tuple[int, ...] | None = None
+    channel_axis: int | None = None
+    binarize: bool = False
+    palette: Literal["indices", "colors"] | None = None
+
+    def __post_init__(self) -> None:
+        if self.palette not in (None, "indices", "colors"):
+            raise ValueError(f"palette is {self.palette!r}. Pass 'indices' or 'colors'.")
+
+    def truths(self, source: Any) -> tuple[list[np.ndarray], Palette | None]:
+        """The label maps in a file, PIL image or array, and the palette whose indices they are."""
+        if isinstance(source, Image.Image):
+            labels, palette = pil_labels(source, self.binarize), source.getpalette()
+        elif not isinstance(source, str | os.PathLike):
+            labels, palette = to_numpy(source), None
+            if self.binarize:
+                labels = np.uint8(255) * (labels > labels.max(initial=0) / 2)
+        elif os.fspath(source).lower().endswith(".mat"):
+            return read_annotators(source), None
+        else:
+            labels, palette = read_labels_and_palette(source, volume=self.volume, binarize=self.binarize)
+        if palette is None or self.binarize:
+            return [labels], None
+        return ([as_colors(labels, palette)], None) if self.palette == "colors" else ([labels], palette)
+
+
+class Loaded(NamedTuple):
+    image: np.ndarray  # Channels last, and a masked array if pixels are missing.
+    truths: list[np.ndarray]  # A label map for each annotator, or one depth map.
+    palette: Palette | None = None
 
 
 class Sample(Protocol):
@@ -35,8 +70,7 @@ class Sample(Protocol):
     def stamp(self) -> str:
         """A text that changes whenever the content does."""
 
-    def load(self, volume: bool = False) -> Loaded:
-        """The image, and a label map for each annotator if there are any."""
+    def load(self, reading: Reading) -> Loaded: ...
 
 
 class Source(Protocol):
@@ -71,30 +105,33 @@ class FileSample:
         states = [os.stat(path) for path in (self.image, self.truth) if path is not None]  # noqa: PTH116
         return " ".join(f"{state.st_size}:{state.st_mtime_ns}:{state.st_ctime_ns}" for state in states)
 
-    def load(self, volume: bool = False) -> Loaded:
-        image = read_image(self.image, volume=volume)
+    def load(self, reading: Reading) -> Loaded:
+        image = read_image(self.image, volume=reading.volume, bands=reading.bands)
         if self.truth is None:
-            return image, []
+            return Loaded(image, [])
         if self.depth:
-            return image, [as_depth(read_image(self.truth), image.shape[:-1])]
-        is_bsds = self.truth.lower().endswith(".mat")
-        truths = read_annotators(self.truth) if is_bsds else [read_labels(self.truth, volume=volume)]
-        return image, as_truths(truths, image.shape[:-1], "image")
+            return Loaded(image, [as_depth(read_image(self.truth), image.shape[:-1])])
+        truths, palette = reading.truths(self.truth)
+        return Loaded(image, as_truths(truths, image.shape[:-1], "image"), palette)
 
 
 @dataclass(frozen=True)
 class ArraySample:
+    """A sample that its source has read already."""
+
     name: str
     split: str | None
     graph_class: str | int | None
-    image: np.ndarray
-    truths: list[np.ndarray]
+    loaded: Loaded
 
     def stamp(self) -> str:
-        return digest([array_digest(each) for each in (self.image, *self.truths)])
+        image, truths, palette = self.loaded
+        masks = [np.ma.getmaskarray(image)] if np.ma.is_masked(image) else []
+        content = digest([array_digest(each) for each in (np.asarray(image), *truths, *masks)])
+        return content if palette is None else f"{content} {digest(palette)}"
 
-    def load(self, volume: bool = False) -> Loaded:
-        return self.image, self.truths
+    def load(self, reading: Reading) -> Loaded:
+        return self.loaded
 
 
 @dataclass(frozen=True)
@@ -109,7 +146,7 @@ class BadSample:
     def stamp(self) -> str:
         raise ValueError(self.reason)
 
-    def load(self, volume: bool = False) -> Loaded:
+    def load(self, reading: Reading) -> Loaded:
         raise ValueError(self.reason)
 
 
@@ -123,57 +160,3 @@ def content_stamp(sample: Sample) -> str:
 def mark(stamp: str) -> str:
     """The part of a stamp that survives copying: an image file's size, or an array's hash."""
     return re.split("[ :]", stamp)[0]
-
-
-class IndexedSource:
-    """Any dataset with `len` and `[]`, or a mapping from split names to such datasets.
-
-    An item is an image, or a pair of an image and its class, its label map, or a list of label maps.
-    """
-
-    has_truths = None
-
-    def __init__(self, datasets: Any, volume: bool = False, depth: bool = False) -> None:
-        self.splits = dict(sorted(datasets.items())) if isinstance(datasets, dict) else {None: datasets}
-        self.volume, self.depth = volume, depth
-        for dataset in self.splits.values():
-            if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
-                raise ValueError(f"the source is a {type(dataset).__name__}. Pass a folder or an indexable dataset.")
-        names = getattr(next(iter(self.splits.values()), None), "classes", None)
-        self.class_names = None if names is None else [str(name) for name in names]
-
-    def __len__(self) -> int:
-        return sum(map(len, self.splits.values()))
-
-    def _places(self) -> Iterator[tuple[str, str | None, int]]:
-        for split, dataset in self.splits.items():
-            for index in range(len(dataset)):
-                yield f"{'' if split is None else f'{split}/'}{index:09d}", split, index
-
-    def names(self) -> Iterator[str]:
-        return (name for name, _, _ in self._places())
-
-    def __iter__(self) -> Iterator[Sample]:
-        for name, split, index in self._places():
-            try:
-                sample: Sample = self._sample(name, split, self.splits[split][index])
-            except Exception as error:  # The dataset is the user's code, and can raise anything.
-                sample = BadSample(name, split, f"{type(error).__name__}: {error}")
-            yield sample
-
-    def _sample(self, name: str, split: str | None, item: Any) -> ArraySample:
-        source, target = (*item, None)[:2] if isinstance(item, tuple | list) else (item, None)
-        image = np.array(load_image(source, self.volume))  # A copy: a dataset may reuse its buffer.
-        if target is None or isinstance(target, str):
-            return ArraySample(name, split, target, image, [])
-        if self.depth:
-            return ArraySample(name, split, None, image, [as_depth(load_image(target), image.shape[:-1])])
-        several = isinstance(target, list | tuple)
-        maps = [to_numpy(load_labels(each, self.volume)) for each in (target if several else [target])]
-        if not several and maps[0].ndim < 2 and maps[0].size == 1:
-            return ArraySample(name, split, operator.index(maps[0].item()), image, [])
-        # torchvision's transforms give a label map a leading channel.
-        maps = [each[0] if each.ndim == image.ndim and len(each) == 1 else each for each in maps]
-        return ArraySample(
-            name, split, None, image, [each.copy() for each in as_truths(maps, image.shape[:-1], "image")]
-        )

@@ -2,50 +2,106 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
-from spixgraph.datasets.store import Store
+from spixgraph.datasets.labels import VOID, class_values, is_void
+from spixgraph.datasets.palettes import Palettes
+from spixgraph.datasets.records import Record
+from spixgraph.datasets.schema import Schema
+from spixgraph.datasets.store import Row, order_checksum
+from spixgraph.graph.columns import Columns
 
-_ALWAYS_KEPT_BELOW = 64
-
-
-def summarise(store: Store, class_names: list[str] | None) -> dict[str, Any]:
-    layout = store.get("layout")
-    splits: Counter[str | None] = Counter()
-    classes, labels = set(), set[int]()
-    nodes = edges = annotators = 0
-    for row in store.sql.execute("SELECT split, class, labels, nodes, edges, annotators FROM sample"):
-        splits[row[0]] += 1
-        classes.add(row[1])
-        labels.update(np.frombuffer(row[2], "<i8").tolist())
-        nodes, edges, annotators = nodes + row[3], edges + row[4], max(annotators, row[5])
-
-    # Statistics of val and test must not reach a model.
-    where = "split = 'train'" if "train" in splits else "split IS NULL" if None in splits else "1"
-    rows = store.sql.execute(f"SELECT nodes, edges, moments FROM sample WHERE {where} ORDER BY name")
-    mean, spread = statistics(rows, len(layout["node_columns"]), len(layout["edge_columns"]))
-    return {
-        "graphs": splits.total(),
-        "nodes": nodes,
-        "edges": edges,
-        "splits": {split: splits[split] for split in sorted(filter(None, splits))},
-        **_graph_classes([json.loads(each) for each in classes - {"null"}], class_names),
-        "node_classes": class_values(labels) if annotators == 1 else [],
-        "mean": mean.tolist(),
-        "std": spread.tolist(),
-    }
+_BLOCK = 512
 
 
-def class_values(labels: Iterable[int]) -> list[int]:
-    """The label of each class. Labels that are class numbers stay so; others, like 0 and 255, are counted up."""
-    values = sorted(labels)
-    if values and values[0] >= 0 and values[-1] < max(_ALWAYS_KEPT_BELOW, 2 * len(values)):
-        return list(range(values[-1] + 1))
-    return values
+class Moments:
+    """Each column's mean and spread over many graphs, by Chan's parallel variance."""
+
+    def __init__(self, columns: Columns, records: Iterable[Record] = ()) -> None:
+        self._widths = len(columns.node), len(columns.edge)
+        self._count, self._mean, self._squares = np.zeros((3, sum(self._widths)))
+        self._waiting: list[Record] = []
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        self._waiting.append(record)
+        if len(self._waiting) == _BLOCK:
+            self._absorb()
+
+    def result(self) -> tuple[list[float], list[float]]:
+        if self._waiting:
+            self._absorb()
+        return self._mean.tolist(), np.sqrt(self._squares / self._count.clip(min=1)).tolist()
+
+    def _absorb(self) -> None:
+        block, self._waiting = self._waiting, []
+        weights = np.repeat([each[:2] for each in block], self._widths, 1)
+        moments = np.frombuffer(b"".join(each.moments for each in block), "<f8").reshape(len(block), 2, len(self._mean))
+        weights, means = np.vstack([self._count, weights]), np.vstack([self._mean, moments[:, 0]])
+        self._count = weights.sum(0)
+        self._mean = (weights * means).sum(0) / self._count.clip(min=1)
+        self._squares = self._squares + moments[:, 1].sum(0) + (weights * (means - self._mean) ** 2).sum(0)
+
+
+class Census:
+    """One pass over a dataset's rows, in the order of their names.
+
+    Attributes:
+        failed: Why each sample is left out whose palette contradicts the others', if `compare_palettes`.
+    """
+
+    def __init__(self, rows: Iterable[tuple[int, Row]], schema: Schema, compare_palettes: bool) -> None:
+        self.schema, self.failed, self.palettes = schema, dict[str, str](), Palettes()
+        self.ids: dict[str | None, list[int]] = {}
+        self.all_ids: list[int] = []
+        self.classes, self.labels = set[str](), set[int]()
+        self.counts, self.annotators, self.everything = Counter[str](), 0, Moments(schema.columns)
+        self.moments = {split: Moments(schema.columns) for split in ("train", None)}
+        for row_id, row in rows:
+            record = row.record
+            if record.labels:
+                labels = record.label_values()
+                conflict = self.palettes.conflict(row.name, labels, record.details.get("legend"))
+                if conflict and compare_palettes:
+                    self.failed[row.name] = conflict
+                    continue
+                self.labels.update(labels)
+            self.ids.setdefault(row.split, []).append(row_id)
+            self.all_ids.append(row_id)
+            self.classes.add(row.graph_class)
+            self.counts["nodes"] += record.nodes
+            self.counts["edges"] += record.edges
+            self.annotators = max(self.annotators, record.annotators)
+            self.moments.get(row.split, self.everything).add(record)
+
+    def summary(self, class_names: list[str] | None, ignore: tuple[int, ...] | None) -> dict[str, Any]:
+        if ignore is None:
+            ignore = (VOID,) if self.annotators == 1 and is_void(self.labels) else ()
+        # Statistics of val and test must not reach a model.
+        mean, spread = next(
+            (each for split, each in self.moments.items() if split in self.ids), self.everything
+        ).result()
+        return {
+            "graphs": len(self.all_ids),
+            "nodes": self.counts["nodes"],
+            "edges": self.counts["edges"],
+            "splits": {split: len(self.ids[split]) for split in sorted(filter(None, self.ids))},
+            **_graph_classes([json.loads(each) for each in self.classes - {"null"}], class_names),
+            "node_classes": class_values(self.labels - set(ignore)) if self.annotators == 1 else [],
+            "ignored": list(ignore),
+            "palette": self.palettes.joined(self.schema.palette),
+            "mean": mean,
+            "std": spread,
+        }
+
+    def order(self) -> dict[str, str]:
+        """A checksum of each split's graphs, and under "" of all."""
+        lists = {split: ids for split, ids in self.ids.items() if split} | {"": self.all_ids}
+        return {split: order_checksum(ids) for split, ids in lists.items()}
 
 
 def _graph_classes(found: list[Any], names: list[str] | None) -> dict[str, list[Any]]:
@@ -56,17 +112,3 @@ def _graph_classes(found: list[Any], names: list[str] | None) -> dict[str, list[
     else:
         values = class_values(found)
     return {"graph_class_values": values, "graph_classes": [str(each) for each in values]}
-
-
-def statistics(rows: Iterator[Any], node_columns: int, edge_columns: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each column's mean and spread from rows of (nodes, edges, moments), by Chan's parallel variance."""
-    columns = node_columns + edge_columns
-    count, mean, squares = np.zeros((3, columns))
-    while block := list(islice(rows, 512)):
-        weights = np.repeat([row[:2] for row in block], [node_columns, edge_columns], 1)
-        moments = np.frombuffer(b"".join(row[2] for row in block), "<f8").reshape(len(block), 2, columns)
-        weights, means = np.vstack([count, weights]), np.vstack([mean, moments[:, 0]])
-        count = weights.sum(0)
-        mean = (weights * means).sum(0) / count.clip(min=1)
-        squares = squares + moments[:, 1].sum(0) + (weights * (means - mean) ** 2).sum(0)
-    return mean, np.sqrt(squares / count.clip(min=1))

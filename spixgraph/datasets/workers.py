@@ -10,31 +10,29 @@ from itertools import islice
 from typing import Any
 
 from spixgraph.core.arrays import as_count
-from spixgraph.datasets.records import Encoder, Record
-from spixgraph.datasets.samples import Sample
+from spixgraph.datasets.encoder import Encoded, Encoder, Job
 
 # Past this many threads, they wait for the interpreter and only hold more images in memory.
 _MOST_DEFAULT_THREADS = 8
 # Samples go out in chunks of about this much work: long enough to hide the hand-over, short enough to lose.
 _CHUNK_SECONDS, _LARGEST_CHUNK = 0.04, 128
 
-Job = tuple[Sample, str]  # A sample and its stamp.
-Outcome = Record | str  # Its record, or why there is none.
-Submit = Callable[[Encoder, list[Sample]], Future[Any]]
+Outcome = Encoded | str  # A record, or why there is none.
+Submit = Callable[[Encoder, list[Job]], Future[Any]]
 
 
-def attempt(encoder: Encoder, sample: Sample) -> Outcome:
+def attempt(encoder: Encoder, job: Job) -> Outcome:
     try:
-        return encoder(sample)
+        return encoder(job)
     except ValueError as error:
         return str(error)
     except (MemoryError, FileNotFoundError) as error:
         return str(error) or "there is not enough memory for it."
 
 
-def _encode_chunk(encoder: Encoder, samples: list[Sample]) -> tuple[list[Outcome], float]:
+def _encode_chunk(encoder: Encoder, jobs: list[Job]) -> tuple[list[Outcome], float]:
     start = time.perf_counter()
-    return [attempt(encoder, sample) for sample in samples], time.perf_counter() - start
+    return [attempt(encoder, job) for job in jobs], time.perf_counter() - start
 
 
 def encode_all(encoder: Encoder, jobs: Iterator[Job], submit: Submit, workers: int) -> Iterable[tuple[Job, Outcome]]:
@@ -43,7 +41,7 @@ def encode_all(encoder: Encoder, jobs: Iterator[Job], submit: Submit, workers: i
     size = 1
     while True:
         while len(waiting) < 4 * workers and (chunk := list(islice(jobs, size))):
-            waiting.append((chunk, submit(encoder, [sample for sample, _ in chunk])))
+            waiting.append((chunk, submit(encoder, chunk)))
         if not waiting:
             return
         chunk, future = waiting.popleft()
@@ -58,7 +56,7 @@ def thread_workers(workers: int | None) -> Iterator[tuple[Submit, int]]:
     count = min(cores, _MOST_DEFAULT_THREADS) if workers is None else as_count(workers, "workers")
     pool = ThreadPoolExecutor(count)
     try:
-        yield (lambda encoder, samples: pool.submit(_encode_chunk, encoder, samples)), count
+        yield (lambda encoder, jobs: pool.submit(_encode_chunk, encoder, jobs)), count
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -79,7 +77,7 @@ def ray_workers(address: str, workers: int | None) -> Iterator[tuple[Submit, int
         task = ray.remote(max_retries=5)(_encode_chunk)
         cores = max(int(ray.cluster_resources().get("CPU", 1)), 1)
         count = cores if workers is None else as_count(workers, "workers")
-        yield (lambda encoder, samples: task.remote(encoder, samples).future()), count
+        yield (lambda encoder, jobs: task.remote(encoder, jobs).future()), count
     except ray.exceptions.RayError as error:
         raise OSError(f"the Ray cluster failed; run the same build again to resume. The cause: {error}") from error
     finally:

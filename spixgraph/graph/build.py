@@ -6,12 +6,13 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
 
-from spixgraph.core.arrays import as_labels, as_mask, check_same_size, clean_image
+from spixgraph.core.arrays import as_labels, as_mask, check_same_size
 from spixgraph.core.runs import numbered
 from spixgraph.graph.recipe import Recipe, Spec
-from spixgraph.io.inputs import load_image, load_labels
+from spixgraph.io.inputs import load_image, load_labels, unmasked
 
 if TYPE_CHECKING:
     from spixgraph.graph.region_graph import RegionGraph
@@ -61,19 +62,22 @@ def labels_to_graph(
     if unused := options.keys() & {"n_segments", "method", "method_options"}:
         raise TypeError(f"labels_to_graph finds no superpixels, so it takes no {unused.pop()}.")
     recipe = Recipe(connectivity=connectivity, **options)
-    array = as_labels(load_labels(labels, recipe.volume))
+    given = load_labels(labels, recipe.volume)
+    array = as_labels(np.ma.filled(given, 0) if np.ma.is_masked(given) else given)
     if array.ndim != 2 + recipe.volume:
         raise ValueError(f"labels has shape {array.shape}. Pass [H, W], or [D, H, W] with volume=True.")
     inside = None if mask is None else as_mask(load_labels(mask, recipe.volume), array.shape)
-    if ignore is not None:
-        inside = as_mask(array != ignore if inside is None else inside & (array != ignore), array.shape)
+    if ignore is not None or np.ma.is_masked(given):
+        known = ~np.ma.getmask(given) & (array != ignore)
+        inside = as_mask(known if inside is None else inside & known, array.shape)
     if image is None:
         geometric: dict[str, Any] = {"node_features": ("centroid", "area"), "edge_features": ("length",)}
         recipe = replace(recipe, **(geometric | options))
     else:
-        image = load_image(image, recipe.volume)
+        image = load_image(image, recipe.volume, recipe.selected_bands, recipe.channel_axis)
         check_same_size(array.shape, "label map", image.shape[:-1], "image")
-        image = recipe.conformed(clean_image(image, inside), inside)
+        image, inside = unmasked(image, inside)
+        image = recipe.conformed(image, inside)
     runs, values = numbered(array, inside)
     graph = recipe.graph(recipe.regions_of(runs, image, inside))
     graph.original_label = torch.from_numpy(values)

@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count, size_text
+from spixgraph.core.arrays import as_band_numbers, as_count, size_text
 from spixgraph.core.fingerprint import describe
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
+from spixgraph.core.values import ValueRange, as_bounds
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
-from spixgraph.io.inputs import load_masked
+from spixgraph.io.inputs import ImageLike, LabelsLike, load_masked
+from spixgraph.models.backbone_files import backbone_digest
 from spixgraph.superpixels.connect import connect_by_seed
 from spixgraph.superpixels.registry import resolve_method
 from spixgraph.superpixels.seeds import masked_count, seed_grid
@@ -55,10 +58,16 @@ class Recipe:
         grid_shape: One seed grid `(rows, columns)` for all images, as `SuperpixelConv` needs. It sets
             `n_segments` and `slots`.
         volume: Images are `[D, H, W]` or `[D, H, W, C]`.
-        bands: How many bands every image must have. With 3, grey images are repeated to fit.
+        bands: Which bands to use, numbered from 0, as in `(2, 1, 0)`. Or one number: how many every image must
+            have. With 3, grey images are repeated to fit.
         eight_bit: Bring any image but floats on 0..1 to 8 bits first. A model sets it if it learned from such.
         backbone_folder: Where a backbone's `model.safetensors` is, if not on the Hugging Face hub.
-        device: Where a backbone runs. Neither this nor the folder is recorded.
+        device: Where the networks of the method and the features run. Neither this nor the folder is recorded.
+        channel_axis: The axis of an array's or a tensor's bands. By default an array's last, and a tensor's first.
+        histogram_range: What the bins of `histogram` cover, on the scale of features: `(low, high)`, or a pair for
+            each band. By default the range of the image, or of all the images of a dataset.
+        pre_transform: A PyG transform that adds keys or columns to each graph, such as `AddRandomWalkPE(8)`.
+        value_range: Refuse images whose values are in another unit than these. A model sets it.
     """
 
     n_segments: int = 600
@@ -71,12 +80,25 @@ class Recipe:
     slots: bool = False
     grid_shape: Sequence[int] | None = None
     volume: bool = False
-    bands: int | None = None
+    bands: int | Sequence[int] | None = None
     eight_bit: bool = False
     backbone_folder: str | None = field(default=None, compare=False)
     device: str = field(default="cpu", compare=False)
+    _: KW_ONLY
+    channel_axis: int | None = field(default=None, compare=False)
+    histogram_range: Sequence[Any] | None = None
+    pre_transform: Callable[[RegionGraph], RegionGraph] | None = None
+    value_range: ValueRange | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
+        if self.bands is not None:
+            self.__dict__["bands"] = (
+                as_band_numbers(self.bands) if np.ndim(self.bands) else as_count(self.bands, "bands")
+            )
+        if self.histogram_range is not None:
+            self.__dict__["histogram_range"] = as_bounds(self.histogram_range)
+        if not (self.pre_transform is None or callable(self.pre_transform)):
+            raise ValueError(f"pre_transform is {self.pre_transform!r}. Pass one transform, or PyG's Compose of them.")
         if self.grid_shape is not None:
             if np.shape(self.grid_shape) != (2 + self.volume,):
                 raise ValueError(f"grid_shape is {self.grid_shape!r}. Pass the cells along each axis, as in (16, 16).")
@@ -114,7 +136,20 @@ class Recipe:
             changes = {"grid_shape": None, **changes}
         return replace(self, **changes)
 
-    def __call__(self, image: Any, mask: Any = None) -> RegionGraph:
+    @property
+    def selected_bands(self) -> tuple[int, ...] | None:
+        """`bands`, if it names bands and does not count them."""
+        return self.bands if isinstance(self.bands, tuple) else None
+
+    @property
+    def has_histogram(self) -> bool:
+        return any(isinstance(spec, str) and "histogram" in spec.split(":") for spec in self._features)
+
+    @property
+    def _features(self) -> tuple[Spec, ...]:
+        return *self.node_features, *self.edge_features
+
+    def __call__(self, image: ImageLike, mask: LabelsLike | None = None) -> RegionGraph:
         return self.graph(self.regions(image, mask))
 
     def plain(self, image: Any) -> PlainGraph:
@@ -122,17 +157,33 @@ class Recipe:
         regions = self.regions(image)
         return PlainGraph(self.arrays(regions), label_map=regions.labels, num_edges=regions.edge_index.shape[1])
 
-    def regions(self, image: Any, mask: Any = None) -> Regions:
-        array, inside = load_masked(image, mask, self.volume)
-        array = self.conformed(array, inside)
+    def load(
+        self,
+        image: ImageLike,
+        mask: LabelsLike | None = None,
+        bands: Sequence[int] | None = None,
+        channel_axis: int | None = None,
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """The conformed image, and its pixels that count. `bands` and `channel_axis` replace the recipe's."""
+        bands = self.selected_bands if bands is None else bands
+        axis = self.channel_axis if channel_axis is None else channel_axis
+        array, inside = load_masked(image, mask, self.volume, bands, axis)
+        return self.conformed(array, inside), inside
+
+    def regions(self, image: ImageLike, mask: LabelsLike | None = None) -> Regions:
+        return self.cut(*self.load(image, mask))
+
+    def cut(self, array: np.ndarray, inside: np.ndarray | None) -> Regions:
+        """The superpixels of what `load` gave."""
         method, shape = resolve_method(self.method), array.shape[:-1]
+        options = method.options_on(self.device, self.method_options)
         if not (self.slots and method.from_grid):
-            return self.regions_of(method.runs(array, self.n_segments, inside, **self.method_options), array, inside)
+            return self.regions_of(method.runs(array, self.n_segments, inside, **options), array, inside)
         grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside)))
         if any(cells > side for cells, side in zip(grid, shape, strict=True)):
             raise ValueError(f"the image is {size_text(shape)}, smaller than the seed grid of {size_text(grid)}.")
         picture = to_uint8(array, inside)
-        pieces = method.from_grid(picture, grid, inside, **self.method_options)
+        pieces = method.from_grid(picture, grid, inside, **options)
         runs, slot = connect_by_seed(pieces, picture, self.n_segments)
         regions = self.regions_of(runs, array, inside)
         regions.seeds = slot, grid
@@ -142,15 +193,20 @@ class Recipe:
         """A clean image with the bands and the range that this recipe asks for."""
         if self.eight_bit and not (image.dtype.kind == "f" and 0 <= image.min() <= image.max() <= 1):
             image = to_uint8(image, mask)
-        found = image.shape[-1]
-        if self.bands in (None, found):
+        if self.value_range is not None:
+            self.value_range.check(ValueRange.of(image, mask), "the image's")
+        found, wanted = image.shape[-1], len(self.bands) if isinstance(self.bands, Sequence) else self.bands
+        if wanted is None or wanted == found:
             return image
-        if (found, self.bands) != (1, 3):
-            raise ValueError(f"the image has {found} bands, but this dataset or model takes {self.bands}.")
+        if (found, wanted) != (1, 3):
+            chosen = ",".join(map(str, range(wanted)))
+            advice = f" Choose which, as in bands=[{chosen}] or --bands {chosen}." * (found > wanted)
+            raise ValueError(f"the image has {found} bands, but this dataset or model takes {wanted}.{advice}")
         return image.repeat(3, -1)
 
     def regions_of(self, runs: Runs, image: np.ndarray | None, mask: np.ndarray | None) -> Regions:
-        return Regions(runs, image, mask, self.connectivity, self.edges, self.backbone_folder, self.device)
+        bounds: Any = self.histogram_range
+        return Regions(runs, image, mask, self.connectivity, self.edges, self.backbone_folder, self.device, bounds)
 
     def arrays(self, regions: Regions) -> dict[str, Any]:
         """The graph without its pixel map, as NumPy arrays. Nothing but a backbone loads torch for this."""
@@ -180,7 +236,12 @@ class Recipe:
     def graph(self, regions: Regions) -> RegionGraph:
         from spixgraph.graph.region_graph import RegionGraph
 
-        return RegionGraph.from_arrays(self.arrays(regions) | pixel_map(regions.labels, regions.mask is not None))
+        graph = RegionGraph.from_arrays(self.arrays(regions) | pixel_map(regions.labels, regions.mask is not None))
+        if self.pre_transform is None:
+            return graph
+        from spixgraph.graph.pre_transform import pre_transformed
+
+        return pre_transformed(graph, self.pre_transform)
 
     def to_dict(self) -> dict[str, Any]:
         """The recipe as JSON values, with the version of each algorithm and a fingerprint of each function."""
@@ -188,18 +249,23 @@ class Recipe:
         for kind, specs in (("node", self.node_features), ("edge", self.edge_features)):
             named = [spec for spec in specs if isinstance(spec, str)]
             versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
-        return {name: describe(getattr(self, name)) for name in _RECORDED} | {"versions": versions}
+        backbones = {found[1] for spec in self._features if (found := re.search("backbone:([^@]+)", str(spec)))}
+        weights = {name: backbone_digest(name, self.backbone_folder) for name in sorted(backbones)}
+        return {name: describe(getattr(self, name)) for name in _RECORDED} | {"versions": versions, "weights": weights}
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], **changes: Any) -> Recipe:
         """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored."""
-        for spec in (record["method"], *record["node_features"], *record["edge_features"]):
-            if not isinstance(spec, str):
+        for spec in (record["method"], *record["node_features"], *record["edge_features"], record.get("pre_transform")):
+            if isinstance(spec, dict):
                 raise ValueError(
                     f"the recipe uses your function {spec['function']}, and no file holds code. "
                     "In Python, pass the same Recipe again as recipe=."
                 )
-        return cls(**({name: record[name] for name in _RECORDED if name in record} | changes))
+        recipe = cls(**({name: record[name] for name in _RECORDED if name in record} | changes))
+        if "histogram_range" not in record and recipe.has_histogram:  # Format 1 had these bins for all images.
+            return replace(recipe, histogram_range=(0, 1))
+        return recipe
 
 
 def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
@@ -214,6 +280,7 @@ def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
 _RECORDED = (
     *("n_segments", "method", "method_options", "connectivity", "edges"),
     *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands", "eight_bit"),
+    *("histogram_range", "pre_transform"),
 )
 _DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
 _NAMED = {

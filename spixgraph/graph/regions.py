@@ -7,8 +7,9 @@ import numpy as np
 
 from spixgraph.core.arrays import feature_scale
 from spixgraph.core.lazy import cached_property
-from spixgraph.core.picture import as_photograph, to_uint8
+from spixgraph.core.picture import as_photograph, filled, to_uint8
 from spixgraph.core.runs import Runs
+from spixgraph.core.values import Bounds, histogram_bounds
 from spixgraph.graph.adjacency import adjacency, nearby
 from spixgraph.graph.moments import color_moments, geometry
 
@@ -35,9 +36,11 @@ class Regions:
         edges: str = "adjacency",
         backbone_folder: str | None = None,
         device: str = "cpu",
+        histogram_range: Bounds | None = None,
     ) -> None:
         self.runs, self.shape, self.mask, self.connectivity = runs, runs.shape, mask, connectivity
         self._image, self.backbone_folder, self.device = image, backbone_folder, device
+        self.histogram_range = histogram_range
         self.area, self.pos = geometry(runs)
         self.count = len(self.area)
         self.edge_index, self.edge_length = adjacency(runs, self.count, connectivity)
@@ -69,14 +72,12 @@ class Regions:
         return self.computed["moments"]
 
     @cached_property
-    def filled(self) -> np.ndarray:
-        """The image with each masked pixel copied from the nearest one inside, so filters see no rim."""
-        if self.mask is None:
-            return self.image
-        from scipy.ndimage import distance_transform_edt
+    def histogram_bounds(self) -> Bounds:
+        return histogram_bounds(self.image, self.mask)
 
-        nearest = distance_transform_edt(~self.mask, return_distances=False, return_indices=True)
-        return self.image[tuple(nearest)]
+    @cached_property
+    def filled(self) -> np.ndarray:
+        return filled(self.image, self.mask)
 
     def photograph(self, feature: str) -> np.ndarray:
         """The image as uint8 RGB, for features that are defined on photographs."""

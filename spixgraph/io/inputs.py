@@ -1,36 +1,100 @@
 """Any image or label map that a user may pass, as an array."""
 
 import os
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 from PIL import Image
 
-from spixgraph.core.arrays import as_bands, as_mask, clean_image
+from spixgraph.core.arrays import as_bands, as_mask, clean_image, has_nan, is_tensor, select_bands, to_numpy
 from spixgraph.io.images import pil_pixels, read_image
 from spixgraph.io.labels import pil_labels, read_labels
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-def load_masked(source: Any, mask: Any = None, volume: bool = False) -> tuple[np.ndarray, np.ndarray | None]:
-    """Any image and mask that a user may pass, as a clean channels-last array and booleans."""
-    image = load_image(source, volume)
-    inside = None if mask is None else as_mask(load_labels(mask, volume), image.shape[:-1])
+# An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+ImageLike: TypeAlias = Union[np.ndarray, "Tensor", Image.Image, str, os.PathLike[str]]
+# The same kinds, with one whole number or boolean for each pixel.
+LabelsLike: TypeAlias = ImageLike
+
+_FEW_BANDS, _MOST_USUAL_BANDS = 16, 256
+
+
+def load_masked(
+    source: ImageLike,
+    mask: LabelsLike | None = None,
+    volume: bool = False,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """A clean channels-last array, and which pixels are inside `mask` and not missing. None is all of them."""
+    return unmasked(load_image(source, volume, bands, channel_axis), mask)
+
+
+def unmasked(image: np.ndarray, mask: LabelsLike | None = None) -> tuple[np.ndarray, np.ndarray | None]:
+    """`load_masked` for what `load_image` gave."""
+    inside = None if mask is None else as_mask(load_labels(mask, image.ndim == 4), image.shape[:-1])
+    missing: Any = None
+    if type(image) is not np.ndarray:
+        missing, image = np.ma.getmaskarray(image).any(-1), np.asarray(image)
+    if has_nan(image):
+        missing = np.isnan(image).any(-1) | (False if missing is None else missing)
+    if missing is not None and missing.any():
+        inside = ~missing if inside is None else inside & ~missing
+        if not inside.any():
+            raise ValueError(f"every pixel of the {'image' if mask is None else 'mask'} is no-data, NaN or clear.")
     return clean_image(image, inside), inside
 
 
-def load_image(source: Any, volume: bool = False) -> np.ndarray:
-    """A path, PIL image, tensor or array, as a channels-last array."""
+def load_image(
+    source: ImageLike, volume: bool = False, bands: Sequence[int] | None = None, channel_axis: int | None = None
+) -> np.ndarray:
+    """A channels-last array, which is a masked one where the source marks pixels as missing."""
     if isinstance(source, str | os.PathLike):
-        source = read_image(source, volume=volume)
-    elif isinstance(source, Image.Image):
-        source = pil_pixels(source)
-    return as_bands(source, volume)
+        return as_bands(read_image(source, volume=volume, bands=bands), volume)
+    if isinstance(source, Image.Image):
+        return as_bands(pil_pixels(source, bands), volume)
+    array = source if isinstance(source, np.ma.MaskedArray) else to_numpy(source)
+    if array.ndim > 2 + volume:
+        array = _channels_last(array, 2 + volume, channel_axis, is_tensor(source))
+    return select_bands(as_bands(array, volume), bands)
 
 
 def load_labels(source: Any, volume: bool = False) -> Any:
     """The labels in a path or PIL image. Anything else is returned as it is."""
     if isinstance(source, str | os.PathLike):
         return read_labels(source, volume=volume)
-    if isinstance(source, Image.Image):
-        return pil_labels(source)
-    return source
+    return pil_labels(source) if isinstance(source, Image.Image) else source
+
+
+def _channels_last(array: np.ndarray, axes: int, channel_axis: int | None, from_tensor: bool) -> np.ndarray:
+    shape, (space, advice) = array.shape, ("D, H, W", "") if axes == 3 else ("H, W", " For 3-D, pass volume=True.")
+    if channel_axis is not None:
+        if channel_axis not in range(-array.ndim, array.ndim):
+            raise ValueError(f"channel_axis is {channel_axis!r}, but the image has shape {shape}. Pass 0 or -1.")
+        array = np.moveaxis(array, channel_axis, -1)
+        return array[0] if array.ndim == axes + 2 and len(array) == 1 else array
+    if array.ndim == axes + 2 and len(array) == 1:
+        raise ValueError(
+            f"image has shape {shape}, which looks like a batch of one, [1, C, {space}] or [1, {space}, C]. Pass "
+            f"image[0], or name the axis of the bands with channel_axis=1 or -1.{advice}"
+        )
+    if array.ndim > axes + 1:
+        return array
+    first, last = f"[C, {space}]", f"[{space}, C]"
+    if _first_axis_looks_like_bands(shape[::-1] if from_tensor else shape):
+        kind, usual, likely = ("a tensor", first, last) if from_tensor else ("an array", last, first)
+        raise ValueError(
+            f"image has shape {shape}, which looks like {likely}, but {kind} is read as {usual}. Pass channel_axis=0 "
+            f"if the bands come first, or channel_axis=-1 if they come last.{advice}"
+        )
+    return np.moveaxis(array, 0, -1) if from_tensor else array
+
+
+def _first_axis_looks_like_bands(shape: tuple[int, ...]) -> bool:
+    first, last = shape[0], shape[-1]
+    if last <= 4 or first >= (shortest := min(shape[1:])):
+        return False
+    return (first <= _FEW_BANDS and 2 * first <= shortest) or last == shape[-2] or last > _MOST_USUAL_BANDS

@@ -174,7 +174,7 @@ class SuperpixelPredictor(Predictor, tasks=PIXEL_NETS):
 
     def __call__(self, image: Any) -> np.ndarray:
         """As many superpixels as its recipe has. The method's own function takes any count."""
-        return LEARNED[self.config["task"]].label_map(image, self.recipe.n_segments, None, False, model=self.network)
+        return LEARNED[self.config["task"]].label_map(image, self.recipe.n_segments, None, None, None, model=self.network)
 
 
 def foreground_inputs(images: list[np.ndarray], recipe: Recipe, size: int, device: torch.device) -> list[Tensor]:

@@ -2,23 +2,25 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_number
 from spixgraph.core.jit import inline, kernel, root_of
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.method import Method
 
 
 def ers(
-    image: Any,
+    image: ImageLike,
     n_segments: int = 600,
     *,
     balance: float = 0.5,
     sigma: float = 10.0,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
     """Exactly `n_segments` superpixels, by joining neighbouring pixels greedily. Otherwise as `slic`.
@@ -27,7 +29,7 @@ def ers(
         balance: Higher gives more even sizes, and lower follows edges more closely.
         sigma: The colour step, on 0..255, at which two pixels' affinity falls off.
     """
-    return ERS.label_map(image, n_segments, mask, volume, balance=balance, sigma=sigma)
+    return ERS.label_map(image, n_segments, mask, bands, channel_axis, volume, balance=balance, sigma=sigma)
 
 
 def _find(

@@ -1,23 +1,26 @@
 """Graph-based segmentation (Felzenszwalb and Huttenlocher, IJCV 2004), from scikit-image."""
 
 import warnings
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.method import Method, need_plane
 from spixgraph.superpixels.seeds import mean_area
 
 
 def felzenszwalb(
-    image: Any,
+    image: ImageLike,
     n_segments: int = 600,
     *,
     scale: float | None = None,
     sigma: float = 0.8,
     min_size: int | None = None,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
 ) -> np.ndarray:
     """Superpixels of uneven size that follow edges closely. Arguments and result are as for `slic`.
 
@@ -26,7 +29,9 @@ def felzenszwalb(
         sigma: The smoothing before segmentation, in pixels.
         min_size: The smallest region, in pixels.
     """
-    return FELZENSZWALB.label_map(image, n_segments, mask, False, scale=scale, sigma=sigma, min_size=min_size)
+    return FELZENSZWALB.label_map(
+        image, n_segments, mask, bands, channel_axis, scale=scale, sigma=sigma, min_size=min_size
+    )
 
 
 def _find(

@@ -1,16 +1,25 @@
 """Superpixels from a trained network. They need a grey or RGB photograph, and load torch when first used."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from spixgraph.core.runs import Runs
 from spixgraph.io.files import file_digest
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.method import Method
 
 
-def ssn(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+def ssn(
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    **options: Any,
+) -> np.ndarray:
     """Superpixel Sampling Networks: differentiable SLIC on learned features. Otherwise as `slic`.
 
     Args:
@@ -18,38 +27,70 @@ def ssn(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) 
             seeds there are for each superpixel before the most alike pieces merge. `model` is a folder that
             `spixgraph train ssn` wrote in place of the shipped weights, and `device` is where it runs.
     """
-    return _label_map("ssn", image, n_segments, mask, options)
+    return _label_map("ssn", image, n_segments, mask, bands, channel_axis, options)
 
 
-def hcssn(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+def hcssn(
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    **options: Any,
+) -> np.ndarray:
     """`ssn` with the thesis's clustering in place of the network's bilinear upsampling."""
-    return _label_map("hcssn", image, n_segments, mask, options)
+    return _label_map("hcssn", image, n_segments, mask, bands, channel_axis, options)
 
 
-def ssn_lite(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+def ssn_lite(
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    **options: Any,
+) -> np.ndarray:
     """A very small network that is trained like `ssn`, and whose features go into the kernel of `slic`."""
-    return _label_map("ssn_lite", image, n_segments, mask, options)
+    return _label_map("ssn_lite", image, n_segments, mask, bands, channel_axis, options)
 
 
-def seal(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+def seal(
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    **options: Any,
+) -> np.ndarray:
     """`ers` on affinities learned with a segmentation-aware loss. Options are `balance`, `model` and `device`."""
-    return _label_map("seal", image, n_segments, mask, options)
+    return _label_map("seal", image, n_segments, mask, bands, channel_axis, options)
 
 
-def basins(image: Any, n_segments: int = 600, *, mask: Any = None, **options: Any) -> np.ndarray:
+def basins(
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    **options: Any,
+) -> np.ndarray:
     """A watershed of learned contours: smooth outlines on the edges that people draw, and a grid elsewhere.
 
     Args:
         **options: `model` is "fast", "accurate", "contours", or a folder that training one of them wrote.
             `device` is where it runs.
     """
-    BASINS.check_options(options)
-    return BASINS.label_map(image, n_segments, mask, False, **options)
+    return BASINS.label_map(image, n_segments, mask, bands, channel_axis, **options)
 
 
-def _label_map(name: str, image: Any, n_segments: int, mask: Any, options: dict[str, Any]) -> np.ndarray:
-    LEARNED[name].check_options(options)
-    return LEARNED[name].label_map(image, n_segments, mask, False, **options)
+def _label_map(
+    name: str, image: Any, n_segments: int, mask: Any, bands: Any, channel_axis: Any, options: dict[str, Any]
+) -> np.ndarray:
+    return LEARNED[name].label_map(image, n_segments, mask, bands, channel_axis, **options)
 
 
 class _LearnedMethod(Method):

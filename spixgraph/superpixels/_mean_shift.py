@@ -1,7 +1,7 @@
 """Mean shift segmentation (Comaniciu and Meer, TPAMI 2002)."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from spixgraph.core.arrays import as_number
 from spixgraph.core.jit import kernel
 from spixgraph.core.lanes import WIDTH, add_product, add_squared_difference, load, splat, store, total, where_less
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.color import to_lab
 from spixgraph.superpixels.connect import connect
 from spixgraph.superpixels.method import Method, need_plane
@@ -18,13 +19,15 @@ _FAR, _MOST_SHIFTS = 1e6, 20
 
 
 def mean_shift(
-    image: Any,
+    image: ImageLike,
     n_segments: int = 600,
     *,
     spatial_radius: float = 7.0,
     color_radius: float = 5.0,
     min_size: float | None = None,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
 ) -> np.ndarray:
     """Regions whose pixels climb to about the same mode of position and colour. Otherwise as `slic`.
 
@@ -36,7 +39,7 @@ def mean_shift(
         min_size: Smaller regions join their nearest neighbour in colour. By default 2% of the mean size.
     """
     options = {"spatial_radius": spatial_radius, "color_radius": color_radius, "min_size": min_size}
-    return MEAN_SHIFT.label_map(image, n_segments, mask, False, **options)
+    return MEAN_SHIFT.label_map(image, n_segments, mask, bands, channel_axis, False, **options)
 
 
 def _find(

@@ -1,11 +1,12 @@
 """Quick shift (Vedaldi and Soatto, ECCV 2008), from scikit-image."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.method import Method, need_plane
 from spixgraph.superpixels.seeds import mean_area
 
@@ -14,7 +15,14 @@ _WIDEST_KERNEL = 3.0
 
 
 def quickshift(
-    image: Any, n_segments: int = 600, *, ratio: float = 0.5, kernel_size: float | None = None, mask: Any = None
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    ratio: float = 0.5,
+    kernel_size: float | None = None,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
 ) -> np.ndarray:
     """Superpixels around the modes of position and colour. Arguments and result are as for `slic`.
 
@@ -22,7 +30,7 @@ def quickshift(
         ratio: The weight of colour against position, from 0 to 1.
         kernel_size: The width of the density estimate in pixels. By default it follows from `n_segments`.
     """
-    return QUICKSHIFT.label_map(image, n_segments, mask, False, ratio=ratio, kernel_size=kernel_size)
+    return QUICKSHIFT.label_map(image, n_segments, mask, bands, channel_axis, ratio=ratio, kernel_size=kernel_size)
 
 
 def _find(

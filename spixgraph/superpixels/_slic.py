@@ -1,6 +1,7 @@
 """SLIC superpixels (Achanta et al., TPAMI 2012)."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from spixgraph.core.arrays import as_count, as_number
 from spixgraph.core.lanes import WIDTH
 from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.color import mixing
 from spixgraph.superpixels.kmeans import cluster, local_contrast
 from spixgraph.superpixels.method import Method
@@ -20,12 +22,14 @@ _NO_MASK = np.empty((0, 0), bool)
 
 
 def slic(
-    image: Any,
+    image: ImageLike,
     n_segments: int = 600,
     *,
     compactness: float = 10.0,
     iterations: int = 5,
-    mask: Any = None,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
     """Cut an image into compact, connected superpixels by local k-means.
@@ -36,12 +40,17 @@ def slic(
         compactness: Higher gives squarer superpixels, lower follows edges more closely. Try 5 to 40.
         iterations: Rounds of k-means. More than 10 changes little.
         mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
         volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
 
     Returns:
         Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask.
     """
-    return SLIC.label_map(image, n_segments, mask, volume, compactness=compactness, iterations=iterations)
+    return SLIC.label_map(
+        image, n_segments, mask, bands, channel_axis, volume, compactness=compactness, iterations=iterations
+    )
 
 
 def _find(

@@ -1,24 +1,32 @@
 """Compact watershed (Neubert and Protzel, ICPR 2014), from scikit-image."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.method import Method
 from spixgraph.superpixels.seeds import masked_count, mean_area, seed_grid
 
 
 def watershed(
-    image: Any, n_segments: int = 600, *, compactness: float = 0.5, mask: Any = None, volume: bool = False
+    image: ImageLike,
+    n_segments: int = 600,
+    *,
+    compactness: float = 0.5,
+    mask: LabelsLike | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
+    volume: bool = False,
 ) -> np.ndarray:
     """Superpixels that flood the gradient from a grid of seeds. Arguments and result are as for `slic`.
 
     Args:
         compactness: What the distance of one superpixel costs, in units of the image's mean gradient.
     """
-    return WATERSHED.label_map(image, n_segments, mask, volume, compactness=compactness)
+    return WATERSHED.label_map(image, n_segments, mask, bands, channel_axis, volume, compactness=compactness)
 
 
 def _find(picture: np.ndarray, count: int, mask: np.ndarray | None, *, compactness: float = 0.5) -> Runs:

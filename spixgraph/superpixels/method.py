@@ -1,7 +1,7 @@
 """What all superpixel methods share."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from spixgraph.core.arrays import as_count, as_labels, as_number, check_same_size
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
-from spixgraph.io.inputs import load_masked
+from spixgraph.io.inputs import ImageLike, LabelsLike, load_masked
 from spixgraph.superpixels.connect import connect
 
 
@@ -40,12 +40,26 @@ class Method:
             if isinstance(known[name], float) or (name in ("scale", "min_size", "kernel_size") and value is not None):
                 as_number(value, name, least=0)
 
+    def options_on(self, device: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The options, with `device` for a method that runs a network."""
+        return {"device": device, **options} if "device" in (self.find.__kwdefaults__ or {}) else options
+
     def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
         picture, count = to_uint8(image, mask), as_count(n_segments, "n_segments")
         return connect(self.find(picture, count, mask, **options), picture, count)
 
-    def label_map(self, source: Any, n_segments: int, mask: Any, volume: bool, **options: Any) -> np.ndarray:
-        image, inside = load_masked(source, mask, volume)
+    def label_map(
+        self,
+        source: ImageLike,
+        n_segments: int,
+        mask: LabelsLike | None,
+        bands: Sequence[int] | None,
+        channel_axis: int | None,
+        volume: bool = False,
+        **options: Any,
+    ) -> np.ndarray:
+        self.check_options(options)
+        image, inside = load_masked(source, mask, volume, bands, channel_axis)
         return self.runs(image, n_segments, inside, **options).paint()
 
 
@@ -59,6 +73,9 @@ class UserMethod(Method):
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         """The function checks its own."""
+
+    def options_on(self, device: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+        return options
 
     def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
         parameters = inspect.signature(self.find).parameters

@@ -13,7 +13,7 @@ from torch_geometric.data import Batch
 from spixgraph.core.arrays import listed, to_numpy
 from spixgraph.core.overlap import Overlap
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.summary import class_values
+from spixgraph.datasets.labels import class_values
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.class_net import ClassNet
 from spixgraph.models.layers import CIRCULANT_LAYERS, GRAPH_LAYERS

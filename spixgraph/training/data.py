@@ -12,9 +12,10 @@ from spixgraph.core.arrays import as_count
 from spixgraph.core.fingerprint import digest
 from spixgraph.datasets.augment import Variant
 from spixgraph.datasets.building import build_source, open_source
+from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.records import Encoder
-from spixgraph.datasets.samples import Sample, Source, content_stamp, mark
+from spixgraph.datasets.labels import ignored_labels
+from spixgraph.datasets.samples import Reading, Sample, Source, content_stamp, mark
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.superpixels.seeds import seed_grid
@@ -84,10 +85,10 @@ class ImageData:
         seed: int,
         one_grid: bool = False,
     ) -> None:
-        source = open_source(images, masks, recipe.volume)
+        source = open_source(images, masks, Reading(recipe.volume))
         names, self.split, stamp = survey(source, seed)
         if one_grid and recipe.grid_shape is None:
-            first = next(islice(source, self.split.train[0], None)).load(recipe.volume)[0]
+            first = next(islice(source, self.split.train[0], None)).load(Reading(recipe.volume))[0]
             recipe = replace(recipe, grid_shape=seed_grid(first.shape[:-1], recipe.n_segments))
         if variants is None:
             variants = min(max(_WANTED_GRAPHS // len(self.split.train), 1), _MOST_VARIANTS)
@@ -95,7 +96,7 @@ class ImageData:
         self.source = VariedSource(source, plan | {names[index]: ("val", 1) for index in self.split.val}, seed)
         self.examples = variants * len(self.split.train)
         from_backbone = any(str(spec).startswith("backbone") for spec in recipe.node_features)
-        self.encoder = Encoder(recipe, ignore, half=from_backbone)
+        self.encoder = Encoder(recipe, ignored_labels(ignore), half=from_backbone)
         self.request = {
             "data": stamp,
             "recipe": recipe.to_dict() | {"ignore": ignore},

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from spixgraph.core.arrays import unit_floats
 from spixgraph.core.resize import resized_labels
-from spixgraph.datasets.summary import class_values
+from spixgraph.datasets.labels import class_values
 from spixgraph.graph.targets import IGNORED
 from spixgraph.metrics.classes import confusion
 from spixgraph.metrics.depth import evaluate_depth

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from spixgraph.datasets.building import build_source, open_source
+from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.records import Encoder
-from spixgraph.datasets.samples import mark
+from spixgraph.datasets.labels import ignored_labels
+from spixgraph.datasets.samples import Reading, mark
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
@@ -52,7 +53,7 @@ def evaluate(
             return {"split": split, "images": len(chosen), **task.evaluate(trained, built[chosen])}
         (data, masks), ignore = built.sources(task.reads_depth), built.settings["ignore"]
 
-    source = open_source(data, masks, trained.recipe.volume, task.reads_depth)
+    source = open_source(data, masks, Reading(trained.recipe.volume), task.reads_depth)
     samples = [(sample.name, sample.split, sample.stamp() if sample.name in held_out else "") for sample in source]
     split, chosen = _choose(samples, split, held_out)
     selected = VariedSource(source, {samples[index][0]: (split, 1) for index in chosen})
@@ -61,7 +62,7 @@ def evaluate(
         metrics = task.evaluate(trained, LabelledImages(list(selected), trained.recipe, ignore, task.reads_depth))
     else:
         with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
-            build_source(selected, Path(scratch), Encoder(trained.recipe, ignore, half=False), progress=progress)
+            build_source(selected, Path(scratch), Encoder(trained.recipe, ignored_labels(ignore)), progress=progress)
             metrics = task.evaluate(trained, GraphFolder(scratch, pixels=False))
     return {"split": split, "images": len(chosen), **metrics}
 

@@ -11,7 +11,7 @@ from spixgraph.core.runs import encode
 from spixgraph.datasets.augment import Variant
 from spixgraph.datasets.building import open_source
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.samples import Sample
+from spixgraph.datasets.samples import Reading, Sample
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.training.data import survey
@@ -43,7 +43,7 @@ class LabelledImages:
     def annotated(self, index: int, number: int = 0) -> tuple[np.ndarray, list[np.ndarray]]:
         """The image and all its label maps, as the `Variant` with this number if they are augmented."""
         try:
-            image, truths = Variant(self.samples[index], None, number if self.augmented else 0).load()
+            image, truths, _ = Variant(self.samples[index], None, number if self.augmented else 0).load(Reading())
             if not truths:
                 raise ValueError("it has no label map.")
             return clean_image(image), truths
@@ -104,7 +104,7 @@ class PixelData:
     ) -> None:
         if recipe.volume:
             raise ValueError("this task takes 2-D images. For volumes, train nodes.")
-        source = open_source(images, masks, depth=depth)
+        source = open_source(images, masks, Reading(), depth)
         need_truths(source.has_truths, depth)
         self.depth = depth
         self.samples, self.ignore, self.augmented = (

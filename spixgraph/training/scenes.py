@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from spixgraph.datasets.building import open_source
+from spixgraph.datasets.samples import Reading
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.targets import graph_runs, majorities, merge_shares
 from spixgraph.models.folder import load_weights, read_config, save_model
@@ -70,7 +71,11 @@ class FastTask(Task):
             ours, theirs = (min(each.encoder.channels[3], FEATURE_CHANNELS) for each in (self.scenes, teaching))
             self.model.hint = nn.Conv2d(ours, theirs, 1)
         self.model.to(memory_format=torch.channels_last)
-        others = [each for each in open_source(unlabelled, None) if each.split in (None, "train")] if unlabelled else []
+        others = (
+            [each for each in open_source(unlabelled, None, Reading()) if each.split in (None, "train")]
+            if unlabelled
+            else []
+        )
         self.views = Views(self.train, others, crop, self.device, teaching)
         self.examples = self.repeats * len(self.views)
         count = self.train.recipe.n_segments

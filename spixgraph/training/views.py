@@ -14,7 +14,7 @@ from torch.nn.utils.rnn import pad_sequence
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import unique
-from spixgraph.datasets.samples import Sample
+from spixgraph.datasets.samples import Reading, Sample
 from spixgraph.io.inputs import load_masked
 from spixgraph.models.refine_net import FEATURE_STRIDE, PLACE_STRIDE, Scene
 from spixgraph.superpixels.scenes import as_seen
@@ -78,7 +78,7 @@ class Views:
         if index < len(self.labelled):
             image, truths = self.labelled.annotated(index)
         else:
-            image, truths = load_masked(self.unlabelled[index - len(self.labelled)].load()[0])[0], []
+            image, truths = load_masked(self.unlabelled[index - len(self.labelled)].load(Reading())[0])[0], []
         picture = as_seen(to_uint8(image))
         segments = np.zeros((max(len(truths), 1), *picture.shape[:2]), np.int32)
         for truth, numbers in zip(truths, segments, strict=False):

@@ -20,8 +20,8 @@ SLOW_COMMAND = """
 import signal, time
 signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits ignoring it.
 from spixgraph.cli import main
-from spixgraph.datasets import building, samples
-building._COMMIT_SECONDS = 0.05
+from spixgraph.datasets import samples, updating
+updating._COMMIT_SECONDS = 0.05
 load = samples.FileSample.load
 samples.FileSample.load = lambda *arguments: time.sleep(0.2) or load(*arguments)
 main()

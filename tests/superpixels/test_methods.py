@@ -170,7 +170,7 @@ def test_a_users_function_gets_the_count_if_it_asks(photograph):
     ("arguments", "message"),
     [
         ({"image": np.zeros((0, 4))}, "empty"),
-        ({"image": np.array([[0, 1], [np.nan, 1]])}, r"NaN at pixel \(1, 0\)"),
+        ({"image": np.full((2, 2), np.nan)}, "every pixel of the image is no-data, NaN or clear"),
         ({"image": np.array([[0, np.inf]])}, "infinite"),
         ({"image": np.zeros((2, 3, 4, 5))}, "volume=True"),
         ({"image": np.array([["a"]])}, "dtype"),

@@ -9,6 +9,7 @@ from safetensors.torch import load_file
 
 import spixgraph as sg
 from spixgraph.datasets.building import open_source
+from spixgraph.datasets.samples import Reading
 from spixgraph.models.refine_net import RefineNet
 from spixgraph.training.pixels import LabelledImages
 from spixgraph.training.run import Run
@@ -53,7 +54,7 @@ def test_boundary_votes_against_a_loop():
 
 def test_views_keep_the_segments_on_their_pixels():
     truth = scene(0, 100, 140)[1]
-    images = LabelledImages(list(open_source([(40 + 40 * truth, truth)], None)), sg.Recipe(), 3, augmented=True)
+    images = LabelledImages(list(open_source([(40 + 40 * truth, truth)], None, Reading())), sg.Recipe(), 3, augmented=True)
     torch.manual_seed(0)
     photographs, segments, inside, _ = Views(images, [], 320, torch.device("cpu")).batch([0] * 8)
     assert set(segments.unique().tolist()) == {0, 1, 2, 3}

@@ -44,25 +44,29 @@ def parse_bins(text: str) -> int:
 
 
 def histogram(regions: Regions, bins: int) -> Computed:
+    """Values beyond the bins count in the first or the last."""
     image = regions.image
     bands = image.shape[-1]
-    if image.dtype.kind == "f" and not 0 <= image.min() <= image.max() <= 1:
-        raise ValueError(
-            f"histogram's bins cover 0 to 1, but the image runs from {image.min():g} to {image.max():g}. "
-            "Scale it to that range, or pass it as uint8 or uint16."
-        )
-    pixels, scale = image.reshape(-1, bands), bins * feature_scale(image)
-    counts = _histogram(regions.labels.reshape(-1), pixels, regions.count, bins, scale)
+    given = regions.histogram_range or regions.histogram_bounds
+    if len(given) not in (1, bands):
+        raise ValueError(f"histogram_range has {len(given)} pairs, but the image has {bands} bands.")
+    low, high = np.broadcast_to(given, (bands, 2)).T
+    scale = feature_scale(image)
+    steps = low / scale, bins * scale / (high - low)
+    counts = _histogram(regions.labels.reshape(-1), image.reshape(-1, bands), regions.count, bins, *steps)
     names = [f"{band}_{each}" for band in _names(("histogram",), bands) for each in range(bins)]
     return counts / regions.area[:, None], names
 
 
 @kernel
-def _histogram(labels: np.ndarray, pixels: np.ndarray, count: int, bins: int, scale: float) -> np.ndarray:
+def _histogram(
+    labels: np.ndarray, pixels: np.ndarray, count: int, bins: int, low: np.ndarray, scale: np.ndarray
+) -> np.ndarray:
     counts = np.zeros((count, pixels.shape[1] * bins), np.int32)
     for pixel in range(len(labels)):
         for band in range(0 if labels[pixel] == OUTSIDE else pixels.shape[1]):
-            counts[labels[pixel], band * bins + min(int(pixels[pixel, band] * scale), bins - 1)] += 1
+            place = (pixels[pixel, band] - low[band]) * scale[band]
+            counts[labels[pixel], band * bins + (int(min(place, bins - 1)) if place > 0 else 0)] += 1
     return counts
 
 

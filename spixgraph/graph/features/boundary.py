@@ -35,7 +35,7 @@ class Boundary:
 
     def __call__(self, regions: Regions) -> Computed:
         given = self.edge_map(regions.filled.copy()) if callable(self.edge_map) else self.edge_map
-        maps = as_bands(given, volume=len(regions.shape) == 3)
+        maps = np.ma.filled(as_bands(given, volume=len(regions.shape) == 3), 0)
         check_same_size(maps.shape[:-1], "edge map", regions.shape, "image")
         count = maps.shape[-1]
         names = [self.name] if count == 1 else [f"{self.name}{each}" for each in range(count)]

@@ -55,7 +55,7 @@ def contour_map(regions: Regions, source: Any, device: str | None = None) -> np.
 
 def given_contour_map(regions: Regions, edge_map: Any) -> np.ndarray:
     """The same from a user's map. Where it shrinks, each cell keeps its strongest value, so thin lines stay."""
-    array = as_bands(edge_map)
+    array = np.ma.filled(as_bands(edge_map), 0)
     check_same_size(array.shape[:-1], "edge map", regions.shape, "image")
     values = unit_floats(clean_image(array, regions.mask))
     if values.shape[-1] != 1 or not 0 <= values.min() <= values.max() <= 1:
