@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from spixgraph.core.arrays import to_numpy
 from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE, Runs, encode, unique
 
@@ -14,7 +15,7 @@ class Overlap(NamedTuple):
     region: np.ndarray  # [T]
     segment: np.ndarray  # [T], from 0 to K-1
     pixels: np.ndarray  # [T]
-    values: np.ndarray  # [K], each segment's label in the ground truth
+    values: np.ndarray  # [K], each segment's label in the ground truth: int64, or uint64 if one is 2**63 or more
 
     def majority(self, count: int) -> np.ndarray:
         """The segment that covers most of each region: the lowest in a tie, and -1 if there is none."""
@@ -26,13 +27,23 @@ def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: int | None = None
     truth_runs = encode(truth)
     region, truth_run, length = _intersect(runs.stop, runs.label, truth_runs.stop)
     value = truth_runs.label[truth_run]
-    kept = region != OUTSIDE if ignore is None else (region != OUTSIDE) & (value != ignore)
+    kept = (region != OUTSIDE) & counted(value, ignore)
     if not kept.all():
         region, value, length = region[kept], value[kept], length[kept]
     values, segment = unique(value)
     keys, entry = unique(segment.astype(np.int64) * count + region)
     pixels = np.bincount(entry, length, len(keys)).astype(np.int64)
     return Overlap(keys % count, keys // count, pixels, values)
+
+
+def counted(truth: np.ndarray, ignore: int | None) -> np.ndarray:
+    """Where the ground truth is not the label `ignore`."""
+    if ignore is None:
+        return np.ones(truth.shape, bool)
+    label = to_numpy(ignore)
+    if label.ndim or label.dtype.kind not in "biuf":
+        raise ValueError(f"ignore is {ignore!r}. Pass one label, as a whole number.")
+    return truth != label
 
 
 @kernel

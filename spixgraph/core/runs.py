@@ -42,7 +42,9 @@ def encode(labels: np.ndarray) -> Runs:
     """The runs of an integer label map, with its own values as labels."""
     dtype = np.int32 if np.can_cast(labels.dtype, np.int32) else np.int64
     rows = np.ascontiguousarray(labels, dtype).reshape(-1, labels.shape[-1])
-    return Runs(labels.shape, *_encode(rows))
+    first, stop, label = _encode(rows)
+    wrapped = labels.dtype.kind == "u" and labels.itemsize == 8 and label.min() < 0
+    return Runs(labels.shape, first, stop, label.view(np.uint64) if wrapped else label)
 
 
 def numbered(labels: np.ndarray, mask: np.ndarray | None = None) -> tuple[Runs, np.ndarray]:
@@ -51,22 +53,23 @@ def numbered(labels: np.ndarray, mask: np.ndarray | None = None) -> tuple[Runs, 
         runs = encode(labels)
         values, number = unique(runs.label)
         return runs.relabelled(number), values
-    values, number = unique(labels[mask].astype(np.int64))
+    values, number = unique(labels[mask])
     dense = np.full(labels.shape, OUTSIDE, np.int32)
     dense[mask] = number
     return encode(dense), values
 
 
 def unique(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The sorted values, and the place of each entry among them."""
+    """The sorted values, and the place of each entry among them. Values are int64, or uint64 if one needs it."""
     if len(labels) == 0:
         return np.empty(0, np.int64), np.empty(0, np.int32)
     low, high = int(labels.min()), int(labels.max())
-    if high - low > 4 * len(labels) + 1024:
+    dtype = np.int64 if high < 2**63 else np.uint64
+    if high - low > 4 * len(labels) + 1024 or dtype is np.uint64:
         values, number = np.unique(labels, return_inverse=True)
-        return values.astype(np.int64), number.astype(np.int32)
+        return values.astype(dtype), number.astype(np.int32)
     # Labels are usually dense, and then a table beats sorting.
-    offsets = np.subtract(labels, low, dtype=np.intp)
+    offsets = np.subtract(labels, low, dtype=np.intp, casting="unsafe")
     present = np.zeros(high - low + 1, bool)
     present[offsets] = True
     return np.flatnonzero(present) + low, (np.cumsum(present, dtype=np.int32) - 1)[offsets]

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_labels, check_same_size, to_numpy
+from spixgraph.core.arrays import as_count, as_labels, check_same_size, to_numpy
+from spixgraph.core.overlap import counted
 from spixgraph.metrics.superpixels import boundary_recall
 
 BETA_SQUARED = 0.3
@@ -17,10 +18,14 @@ def confusion(predicted: Any, truth: Any, num_classes: int, *, ignore: int | Non
     """Counts `[true class, predicted class]`. Add those of all images before scoring."""
     found, wanted = to_numpy(predicted), to_numpy(truth)
     check_same_size(found.shape, "prediction", wanted.shape, "ground truth")
-    found, wanted = (each[wanted != ignore].astype(np.int64) for each in (found, wanted))
+    num_classes, kept = as_count(num_classes, "num_classes"), counted(wanted, ignore)
+    found, wanted = found[kept], wanted[kept]
     for name, classes in (("prediction", found), ("ground truth", wanted)):
         if len(outside := classes[(classes < 0) | (classes >= num_classes)]):
             raise ValueError(f"the {name} has label {outside[0]}, outside 0..{num_classes - 1}. Pass it as ignore=.")
+        if classes.dtype.kind == "f" and (classes != np.floor(classes)).any():
+            raise ValueError(f"the {name} holds NaN or fractions. Pass classes, such as the argmax of the scores.")
+    found, wanted = found.astype(np.int64), wanted.astype(np.int64)
     return np.bincount(wanted * num_classes + found, minlength=num_classes**2).reshape(num_classes, num_classes)
 
 
@@ -73,12 +78,12 @@ def evaluate_foreground(pairs: Iterable[tuple[Any, Any]], *, ignore: int | None 
         check_same_size(labels.shape, "mask", probability.shape, "prediction")
         if not 0 <= probability.min() <= probability.max() <= 1:
             raise ValueError("the prediction has values outside 0..1. Pass probabilities.")
-        truth, counted = labels != 0, labels != ignore
+        truth, known = labels != 0, counted(labels, ignore)
         level = np.minimum(probability * np.float32(_LEVELS), _LEVELS - 1).astype(np.int32)
-        by_level = np.bincount((level * 2 + truth)[counted], minlength=2 * _LEVELS).reshape(_LEVELS, 2)
+        by_level = np.bincount((level * 2 + truth)[known], minlength=2 * _LEVELS).reshape(_LEVELS, 2)
         above = by_level[::-1].cumsum(0)[::-1]
         counts.append(np.stack([above[0] - above, above], -1))
-        recalls.append(boundary_recall(probability >= 0.5, truth if counted.all() else _filled(truth, counted)))
+        recalls.append(boundary_recall(probability >= 0.5, truth if known.all() else _filled(truth, known)))
     if not counts:
         raise ValueError("there are no images to score.")
     curves = binary_scores(np.stack(counts))
