@@ -23,12 +23,13 @@ def pool_coarse(features: Tensor, runs: Runs, count: int, reduce: str = "mean") 
     by_region = [each[order] for each in (runs.label, rows, stop - runs.lengths(), stop)]
     x_cell, x_next = taps[2]
     along_x = x_cell, np.searchsorted(x_cell, x_cell, "right"), np.append(0, x_next.cumsum())
-    found = _weights(*by_region, count, coarse, *taps[:2], along_x)
-    cell, weight, first = (torch.from_numpy(each).to(features.device) for each in found)
+    cell, weight, first = map(torch.from_numpy, _weights(*by_region, count, coarse, *taps[:2], along_x))
     table = features.flatten(1).T.to(torch.promote_types(features.dtype, torch.float32)).contiguous()
+    # The weights are rounded before they move, since Apple's MPS has no float64.
+    cell, weight, first = (each.to(table.device) for each in (cell, weight.to(table.dtype), first))
     if reduce == "max":
         return functional.embedding_bag(cell, table, first, mode="max")
-    return functional.embedding_bag(cell, table, first, mode="sum", per_sample_weights=weight.to(table.dtype))
+    return functional.embedding_bag(cell, table, first, mode="sum", per_sample_weights=weight)
 
 
 def _taps(size: int, cells: int, bilinear: bool) -> tuple[np.ndarray, np.ndarray]:

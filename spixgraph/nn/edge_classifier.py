@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import scatter
+
+from spixgraph.nn.explaining import Explainable, pair_weights
+from spixgraph.nn.indices import checked_edges
 
 
 def mlp(in_channels: int, hidden_channels: int, out_channels: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(in_channels, hidden_channels), nn.GELU(), nn.Linear(hidden_channels, out_channels))
 
 
-class EdgeClassifier(MessagePassing):
+class EdgeClassifier(Explainable):
     r"""Scores each edge, symmetrically in its two nodes. A positive logit means "merge".
 
     Each round updates the state of every pair of neighbours, and then of every node:
@@ -51,18 +53,22 @@ class EdgeClassifier(MessagePassing):
 
     def logits_and_states(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> tuple[Tensor, Tensor]:
         """The logits `[E]`, and the final node states `[N, hidden_channels]`."""
+        edge_index = checked_edges(edge_index, x.size(0))
         if edge_attr is None:
             edge_attr = x.new_empty(edge_index.size(1), 0)
         expected = (self.node_channels,), (edge_index.size(1), self.edge_channels)
         if (x.shape[1:], edge_attr.shape) != expected:
             raise ValueError(
                 f"x is {list(x.shape)} and edge_attr {list(edge_attr.shape)}, but this classifier "
-                f"takes [N, {self.node_channels}] and {list(expected[1])}."
+                f"takes [N, {self.node_channels}] and {list(expected[1])}. Pass a row for each edge."
             )
         low, high = torch.minimum(*edge_index), torch.maximum(*edge_index)
         keys, pair_of_edge = torch.unique(low * len(x) + high, return_inverse=True)
         pairs = torch.stack([keys // len(x), keys % len(x)])
         both_ways = torch.cat([pairs, pairs.flip(0)], 1)
+        weight = None
+        if self.explain:
+            weight = pair_weights(self.edge_mask(edge_index, x), edge_index, pair_of_edge, len(keys))[:, None]
 
         attributes = scatter(edge_attr, pair_of_edge, 0, len(keys), "mean")
         # The constant column lets a graph have no edge features at all.
@@ -72,8 +78,10 @@ class EdgeClassifier(MessagePassing):
             h = self.node_norms[layer](nodes)
             edges = edges + update(self.edge_updater(pairs, h=h, state=self.edge_norms[layer](edges)))
             if layer < len(self.node_updates):
-                gate = self.gates[layer](edges).sigmoid()
-                heard = self.propagate(both_ways, h=h, state=edges.repeat(2, 1), gate=gate.repeat(2, 1))
+                state, gate = edges.repeat(2, 1), self.gates[layer](edges).sigmoid().repeat(2, 1)
+                if weight is not None:
+                    state, gate = weight * state, weight * gate
+                heard = self.propagate(both_ways, h=h, state=state, gate=gate)
                 nodes = nodes + self.node_updates[layer](torch.cat([h, heard], 1))
         return self.head(edges).squeeze(1).index_select(0, pair_of_edge), nodes
 

@@ -1,5 +1,6 @@
 """The nodes within K hops of each node."""
 
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from torch import Tensor
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.jit import kernel
+from spixgraph.nn.indices import check_edge_shape, checked_edges
 
 
 class Mask(NamedTuple):
@@ -26,14 +28,15 @@ class Neighborhoods:
     """
 
     def __init__(self, edge_index: Tensor, num_nodes: int) -> None:
-        if edge_index.ndim != 2 or len(edge_index) != 2 or edge_index.is_floating_point():
-            raise ValueError(f"edge_index is {edge_index.dtype} {list(edge_index.shape)}. Pass integers [2, E].")
+        check_edge_shape(edge_index)
+        if not torch.compiler.is_compiling() and not (isinstance(num_nodes, Integral) and 0 <= num_nodes < 2**31):
+            raise ValueError(f"num_nodes is {num_nodes!r}. Pass the number of rows of x.")
         self.edge_index, self.num_nodes = edge_index, num_nodes
         self._masks: dict[tuple[int, bool], Mask] = {}
 
     def mask(self, hops: int, dilated: bool = False) -> Mask:
         """The pairs at most `hops` apart, or if `dilated` exactly that far. Every node hears itself."""
-        key = as_count(hops, "hops"), dilated and hops > 1
+        key = as_count(hops, "hops"), bool(dilated) and hops > 1
         if key not in self._masks:
             search = _traceable_search if torch.compiler.is_compiling() else _search
             self._masks[key] = Mask(*search(self.edge_index, self.num_nodes, *key))
@@ -41,10 +44,8 @@ class Neighborhoods:
 
 
 def _search(edge_index: Tensor, num_nodes: int, hops: int, dilated: bool) -> tuple[Tensor, Tensor]:
-    edges = edge_index.long().contiguous().numpy(force=True)
-    if edges.size and not 0 <= edges.min() <= edges.max() < num_nodes:
-        raise ValueError(f"edge_index names nodes outside 0..{num_nodes - 1}.")
-    pairs, first = _breadth_first(edges, num_nodes, hops, dilated)
+    edges = checked_edges(edge_index, num_nodes).contiguous().numpy(force=True)
+    pairs, first = _breadth_first(edges, int(num_nodes), min(hops, num_nodes + 1), dilated)
     return torch.from_numpy(pairs).to(edge_index.device), torch.from_numpy(first).to(edge_index.device)
 
 
@@ -73,8 +74,10 @@ def _breadth_first(edges: np.ndarray, count: int, hops: int, dilated: bool) -> t
     for node in range(count):
         queue[0], seen_by[node] = node, node
         ring, end = 0, 1
-        for _ in range(min(hops, count)):
+        for _ in range(hops):
             before, ring = ring, end
+            if before == ring:
+                break
             for place in range(before, ring):
                 for edge in range(start[queue[place]], start[queue[place] + 1]):
                     queue[end] = sources[edge]

@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from spixgraph.core.jit import kernel
+from spixgraph.nn.indices import in_range, is_integer
 
 HAS_TORCH_SCATTER = find_spec("torch_scatter") is not None
 
@@ -28,9 +29,14 @@ class _Columns(NamedTuple):
 
 def pool_pixels(features: Tensor, labels: Tensor, count: int, reduce: str = "mean") -> Tensor:
     """`[B, C, H, W]` to `[count, C]`, in at least float32. A region without pixels gets 0."""
+    if not is_integer(labels) or features.ndim != 4 or labels.shape != (features.size(0), *features.shape[2:]):
+        raise ValueError(
+            f"the label maps are {labels.dtype} {list(labels.shape)}, for feature maps {list(features.shape)}. "
+            "Pass integers [B, H, W] for [B, C, H, W]."
+        )
     features = features.to(torch.promote_types(features.dtype, torch.float32))
     if not use_kernels(features):
-        return pool_by_scatter(features, labels, count, reduce)
+        return pool_by_scatter(features, _in_range(labels, count), count, reduce)
     features, columns = features.contiguous(), _columns(labels, count)
     if reduce == "mean":
         return _Sum.apply(features, columns) / torch.from_numpy(columns.area[:-1, None].clip(min=1))
@@ -65,10 +71,14 @@ def use_kernels(tensor: Tensor) -> bool:
 
 
 def _columns(labels: Tensor, count: int) -> _Columns:
-    columns = _Columns(*_column_ends(labels.contiguous().numpy(), count))
-    if columns.area.sum() != labels.numel():
-        raise ValueError(f"the pixel map names nodes beyond the {count} that there are.")
+    columns = _Columns(*_column_ends(labels.long().contiguous().numpy(), count))
+    if columns.area.sum() != labels.numel():  # The kernel counts no pixel whose label is out of range.
+        _in_range(labels, count)
     return columns
+
+
+def _in_range(labels: Tensor, count: int) -> Tensor:
+    return in_range(labels, "label", count, "Pass each pixel's node, or -1 for none.", -1)
 
 
 class _Sum(torch.autograd.Function):
@@ -114,7 +124,7 @@ def _column_ends(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray
             for end in range(start, found):
                 label = labels[image, y, column[end]]
                 region[end] = label if 0 <= label < count else count
-                area[region[end]] += (y + 1 - began[column[end]]) * (label < count)
+                area[region[end]] += (y + 1 - began[column[end]]) * (-1 <= label < count)
                 began[column[end]] = y + 1
             first[image * height + y + 1] = found
     return first, column[:found].copy(), region[:found].copy(), area

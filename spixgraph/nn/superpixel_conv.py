@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.nn import MessagePassing
 
 from spixgraph.core.arrays import as_count
 from spixgraph.nn.basis_sums import basis_sums
+from spixgraph.nn.explaining import Explainable, path_weights
+from spixgraph.nn.indices import in_range, is_integer
 from spixgraph.nn.neighborhoods import Mask, Neighborhoods
 from spixgraph.nn.pooling import use_kernels
 
 
-class _MaskedConv(MessagePassing):
+class _MaskedConv(Explainable):
     """Sums along a K-hop mask, with `matrices` channel-mixing matrices to choose or blend from."""
 
     def __init__(
@@ -31,17 +32,23 @@ class _MaskedConv(MessagePassing):
         if self.bias is not None:
             nn.init.zeros_(self.bias)
 
-    def _mask(self, x: Tensor, edge_index: Tensor | Neighborhoods) -> Mask:
+    def _mask(self, x: Tensor, edge_index: Tensor | Neighborhoods) -> tuple[Mask, Tensor | None]:
+        """Who hears whom, and under an explainer the weight `[E, 1]` of each such pair."""
         if x.ndim != 2 or x.size(1) != self.in_channels:
             raise ValueError(f"x is {list(x.shape)}, but this layer takes [N, {self.in_channels}].")
         shared = edge_index if isinstance(edge_index, Neighborhoods) else Neighborhoods(edge_index, x.size(0))
         if shared.num_nodes != x.size(0):
             raise ValueError(f"x has {len(x)} rows, but the neighbourhoods are those of {shared.num_nodes} nodes.")
-        return shared.mask(self.hops, self.dilated)
+        mask = shared.mask(self.hops, self.dilated)
+        if not self.explain:
+            return mask, None
+        edges = shared.edge_index.long()
+        return mask, path_weights(self.edge_mask(edges, x), edges, mask.edge_index, len(x), self.hops)[:, None]
 
-    def _blend(self, x: Tensor, mask: Mask, bases: Tensor) -> Tensor:
+    def _blend(self, x: Tensor, mask: Mask, bases: Tensor, explained: Tensor | None) -> Tensor:
         """Sum once for each column of `bases` `[E, P]`, and then mix the channels."""
         exact = torch.promote_types(x.dtype, torch.float32)
+        bases = bases if explained is None else bases * explained
         if use_kernels(x):
             sums = basis_sums(x.to(exact), bases.to(exact), mask).flatten(1)
         else:
@@ -53,7 +60,9 @@ class _MaskedConv(MessagePassing):
 
     def message(self, x_j: Tensor, bases: Tensor | None, offset: Tensor | None) -> Tensor:
         if bases is not None:
-            return (bases[:, :, None] * x_j[:, None]).flatten(1)
+            x_j = (bases[:, :, None] * x_j[:, None]).flatten(1)
+        if offset is None:
+            return x_j
         if torch.compiler.is_compiling():  # Fused, so the matrices are never gathered.
             return (x_j[:, :, None] * self.weight[offset]).sum(1)
         # Edges come sorted by offset, so each matrix that is used multiplies one block of them.
@@ -109,28 +118,22 @@ class SuperpixelConv(_MaskedConv):
             nn.init.normal_(self.bases, std=heard**-0.5)
 
     def forward(self, x: Tensor, edge_index: Tensor | Neighborhoods, slot: Tensor) -> Tensor:
-        mask = self._mask(x, edge_index)
+        mask, explained = self._mask(x, edge_index)
         slot = self._checked(slot, x.size(0))
         offset = slot.index_select(0, mask.edge_index[0]) - slot.index_select(0, mask.edge_index[1])
         offset = offset + (offset < 0) * self.num_slots
         if self.bases is not None:
-            return self._blend(x, mask, self.bases.index_select(0, offset))
+            return self._blend(x, mask, self.bases.index_select(0, offset), explained)
         offset, order = offset.sort(stable=True)
-        return self._biased(self.propagate(mask.edge_index[:, order], x=x, bases=None, offset=offset))
+        explained = None if explained is None else explained[order]
+        return self._biased(self.propagate(mask.edge_index[:, order], x=x, bases=explained, offset=offset))
 
     def _checked(self, slot: Tensor, count: int) -> Tensor:
-        if not isinstance(slot, Tensor) or slot.shape != (count,) or slot.is_floating_point():
+        if not is_integer(slot) or slot.shape != (count,):
             raise ValueError(f"slot must be {count} integers, one for each node. Build the graph with grid_shape=.")
-        slot = slot.long()
-        outside = (slot < 0) | (slot >= self.num_slots)
-        if torch.compiler.is_compiling():
-            torch._assert_async(~outside.any(), "a slot lies outside num_slots.")
-        elif outside.any():
-            raise ValueError(
-                f"slot {int(slot[outside][0])} is outside 0..{self.num_slots - 1}. "
-                "Pass the number of cells in the graph's grid_shape as num_slots."
-            )
-        return slot
+        return in_range(
+            slot, "slot", self.num_slots, "Pass the number of cells in the graph's grid_shape as num_slots."
+        )
 
 
 class DilatedSuperpixelConv(SuperpixelConv):
@@ -192,7 +195,7 @@ class OffsetConv(_MaskedConv):
         nn.init.zeros_(self.bases.bias)
 
     def forward(self, x: Tensor, edge_index: Tensor | Neighborhoods, pos: Tensor) -> Tensor:
-        mask = self._mask(x, edge_index)
+        mask, explained = self._mask(x, edge_index)
         if not isinstance(pos, Tensor) or pos.shape != (x.size(0), self.dim):
             raise ValueError(f"pos must be the nodes' centroids, [{len(x)}, {self.dim}].")
         source, target = mask.edge_index[0], mask.edge_index[1]
@@ -201,4 +204,4 @@ class OffsetConv(_MaskedConv):
         reach = torch.zeros_like(heard).index_add(0, target, offset.norm(dim=1)) / (heard - 1).clamp(min=1)
         offset = offset / reach.clamp(min=1e-12).index_select(0, target)[:, None]
         bases = self.bases(self.hidden(offset.to(self.weight.dtype)).relu())
-        return self._blend(x, mask, bases * heard.rsqrt().index_select(0, target)[:, None])
+        return self._blend(x, mask, bases * heard.rsqrt().index_select(0, target)[:, None], explained)
