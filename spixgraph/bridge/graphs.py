@@ -81,15 +81,19 @@ def graph_to_pixels(
     assignment = None if assignment is None else torch.as_tensor(assignment)
     if assignment is None or (assignment.ndim == 3 and not assignment.is_floating_point()):
         return cast(Tensor, unpool(values, batch))
-    if len(values) != batch.num_nodes:
-        raise ValueError(f"values has {len(values)} rows. Pass one for each node: {batch.num_nodes}.")
+    if values.ndim not in (1, 2) or len(values) != batch.num_nodes:
+        raise ValueError(f"values has shape {list(values.shape)}. Pass one row for each node: {batch.num_nodes}.")
     if "ptr" not in batch:
         return graph_to_pixels(values, Batch.from_data_list([batch]), assignment, cell_size)[0]
     if values.ndim == 1:
         return graph_to_pixels(values[:, None], batch, assignment, cell_size)[:, 0]
     weights = SoftAssignment(assignment.to(values.device), cell_size)
-    if not torch.equal(batch.cluster[batch.label_map], weights.clusters):
-        raise ValueError("the graphs were not made from this assignment and cell_size. Pass the same ones again.")
+    labels = batch.label_map
+    if not _made_from(weights, batch, labels):
+        raise ValueError(
+            "the graphs were not made from this assignment and cell_size, or their nodes have changed since. "
+            "Pass the same ones again, or no assignment."
+        )
     nodes, clusters = _largest_pieces(batch, weights.count)
     with torch.autocast(values.device.type, enabled=False):
         values = values.to(torch.result_type(values, weights.winning))
@@ -99,9 +103,19 @@ def graph_to_pixels(
             return weights.rest_to_pixels(table.index_copy(0, clusters, rows.index_select(0, nodes)))
 
         # Both terms get one memory layout: mixing two is several times slower.
-        own = unpool_pixels(values, batch.label_map, channels_last=cell_size is not None)
+        own = unpool_pixels(values, labels, channels_last=cell_size is not None)
         share = (weights.winning + from_the_rest(torch.ones_like(values[:, :1]))).reciprocal()
         return from_the_rest(values).addcmul(own, weights.winning) * share
+
+
+def _made_from(weights: SoftAssignment, batch: Any, labels: Tensor) -> bool:
+    if any(key not in batch or batch[key].shape != (batch.num_nodes,) for key in ("cluster", "area", "batch")):
+        return False
+    if not torch.equal(batch.batch, torch.repeat_interleave(batch.ptr.diff())):
+        return False
+    has_pixels = labels.new_zeros(batch.num_nodes + 1, dtype=torch.bool)
+    has_pixels[labels] = True
+    return bool(has_pixels[:-1].all() & ~has_pixels[-1]) and torch.equal(batch.cluster[labels], weights.clusters)
 
 
 def _graph(labels: np.ndarray, recipe: Recipe, connected: bool) -> RegionGraph:

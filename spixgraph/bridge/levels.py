@@ -23,6 +23,9 @@ def cluster_maps(assignments: Sequence[Tensor], size: Sequence[int]) -> list[Ten
     """
     if len(assignments) == 0:
         raise ValueError("there are no assignments. Use a model with at least one level of clustering.")
+    if len(size) != 2 or any(each.ndim != 4 or len(each) != len(assignments[0]) for each in assignments):
+        shapes = [list(each.shape) for each in assignments]
+        raise ValueError(f"the assignments are {shapes} and the size {tuple(size)}. Pass [B, 9, h, w] and (H, W).")
     finest, device = tuple(assignments[-1].shape[2:]), assignments[-1].device
     stride = next((1 << shift for shift in range(16) if grid_of(size, 1 << shift) == finest), None)
     if stride is None:

@@ -10,6 +10,7 @@ from torch_geometric.data import Data
 from spixgraph.core.arrays import as_labels, to_numpy
 from spixgraph.core.runs import OUTSIDE, numbered
 from spixgraph.graph.moments import geometry
+from spixgraph.graph.reading import graph_edges, graph_rows, mean_columns, one_way
 from spixgraph.graph.recipe import pixel_map
 from spixgraph.graph.region_graph import RegionGraph
 
@@ -40,7 +41,7 @@ def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> 
     """A scikit-image `RAG` like that of `rag_mean_color`, for use with `graph.label_map.numpy()`.
 
     Colours are the `mean_*` columns times 255, which are an 8-bit image's own values. Each edge also has
-    its boundary length as `count`.
+    its boundary length as `count`. A graph that came from a `RAG` keeps that one's colours and counts.
 
     Args:
         mode: The edges' `weight`: "distance" between the colours, for `merge_hierarchical` and
@@ -50,12 +51,16 @@ def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> 
 
     if mode not in ("distance", "similarity"):
         raise ValueError(f"mode is {mode!r}. Pass 'distance' or 'similarity'.")
-    means = [place for place, name in enumerate(graph.columns.node) if name.startswith("mean_")]
-    if not means:
-        raise ValueError("the graph has no mean colours. Build it from an image, with the 'color' feature.")
-    colors, rag = 255 * to_numpy(graph.x[:, means]).astype(np.float64), _fill(RAG(), graph)
+    rag, means = _fill(RAG(), graph), mean_columns(graph)
+    if means is None and "mean_color" not in graph:
+        raise ValueError(
+            "the graph has no mean colours. Build it from an image with the 'color' feature, as with "
+            "labels_to_graph(labels, image), or use to_networkx."
+        )
+    colors = graph_rows(graph, "mean_color").astype(np.float64) if means is None else 255 * means.astype(np.float64)
+    areas = graph_rows(graph, "pixel_count" if "pixel_count" in graph and "area" not in graph else "area")
     for node, values in rag.nodes(data=True):
-        area = int(values["area"])
+        area = int(areas[node])
         values |= {
             "labels": [node],
             "pixel count": area,
@@ -65,7 +70,9 @@ def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> 
     for a, b, values in rag.edges(data=True):
         distance = float(np.linalg.norm(colors[a] - colors[b]))
         weight = distance if mode == "distance" else float(np.exp(-(distance**2) / sigma))
-        values |= {"weight": weight, "count": values["edge_length"]}
+        values["weight"] = weight
+        if (count := values.get("edge_length", values.get("edge_count"))) is not None:
+            values["count"] = count
     return rag
 
 
@@ -95,6 +102,7 @@ def from_networkx(source: nx.Graph, labels: Any = None) -> RegionGraph:
         values |= _pixels(as_labels(labels), members, len(nodes))
     elif "pixel_index" in values:
         stored = RegionGraph.from_arrays({key: values.pop(key) for key in _PIXEL_KEYS if key in values})
+        stored.num_nodes = 2**31  # The pixel map also names the nodes that have since been removed or merged.
         values |= _pixels(stored.label_map.numpy(), members, len(nodes), must_cover=False)
     return RegionGraph.from_arrays(values)
 
@@ -107,25 +115,28 @@ def _fill(target: nx.Graph, graph: RegionGraph) -> nx.Graph:
         raise TypeError(f"this is a {type(graph).__name__}. Pass a graph, such as a hierarchy's graph(n_regions=...).")
     if "ptr" in graph:
         raise ValueError("this is a batch of graphs. Pass one at a time, as in batch[0].")
-    upper = graph.edge_index[0] < graph.edge_index[1]
-    by_node, by_edge = {}, {}
+    edges = graph_edges(graph)
+    once, by_node, by_edge = one_way(edges), {}, {}
+    if isinstance(graph, RegionGraph) and "pixel_index" in graph:
+        graph.flat_labels()  # A stale pixel map must not be handed on.
     for key, value in graph.items():
         if key in ("edge_index", "num_nodes"):
             continue
-        if not isinstance(value, torch.Tensor):
+        if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
             target.graph[key] = value
-        elif key.startswith("edge_"):
-            by_edge[key] = value[upper]
-        elif graph.is_node_attr(key):
+        # RandomLinkSplit's edge_label belongs to edge_label_index, whose edges are not the graph's.
+        elif key.startswith("edge_") and not key.endswith("_index") and f"{key}_index" not in graph:
+            by_edge[key] = graph_rows(graph, key)[once]
+        elif graph.is_node_attr(key) and "edge_" not in key:
             by_node[key] = value.tolist()
         else:
             target.graph[key] = to_numpy(value).copy()
-    if not upper.any():  # With no edge to carry them, the edge keys' shapes would be lost.
-        target.graph["edge_keys"] = {key: to_numpy(value) for key, value in by_edge.items()}
+    if not len(once):  # With no edge to carry them, the edge keys' shapes would be lost.
+        target.graph["edge_keys"] = by_edge
     for node in range(graph.num_nodes):
         nx.Graph.add_node(target, node, **{key: rows[node] for key, rows in by_node.items()})
     edge_rows = {key: value.tolist() for key, value in by_edge.items()}
-    for edge, (a, b) in enumerate(graph.edge_index[:, upper].T.tolist()):
+    for edge, (a, b) in enumerate(edges[:, once].T.tolist()):
         nx.Graph.add_edge(target, a, b, **{key: rows[edge] for key, rows in edge_rows.items()})
     if hasattr(target, "max_id"):  # A RAG numbers merged nodes from here.
         target.max_id = graph.num_nodes - 1

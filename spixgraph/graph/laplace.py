@@ -7,6 +7,7 @@ import numpy as np
 from spixgraph.core.arrays import to_numpy
 from spixgraph.core.jit import kernel
 from spixgraph.core.lanes import WIDTH, add_product, load, splat, store, total
+from spixgraph.io.inputs import unmasked
 
 MOST_SIDE = 256  # Time grows with the fourth power of the side.
 _LEAK = WIDTH - 1
@@ -17,7 +18,7 @@ def inpaint(patch: Any, known: Any) -> np.ndarray:
 
     Args:
         patch: `[H, W, C]`, up to 256 pixels a side and 15 bands.
-        known: `[H, W]`, true for the pixels that stay.
+        known: `[H, W]`, true for the pixels that stay. NaN and the masked pixels of a masked array are filled too.
 
     Returns:
         Float32 `[H, W, C]`.
@@ -27,8 +28,10 @@ def inpaint(patch: Any, known: Any) -> np.ndarray:
         raise ValueError(f"patch has shape {values.shape} and known {kept.shape}. Pass [H, W, C] and [H, W].")
     if max(kept.shape) > MOST_SIDE or values.shape[2] > _LEAK:
         raise ValueError(f"patch has shape {values.shape}. Pass at most {MOST_SIDE} pixels a side and {_LEAK} bands.")
-    if not kept.any():
+    if not values.size or not kept.any():
         raise ValueError("no pixel is known. Mark at least one.")
+    present = unmasked(np.ma.array(values, mask=np.ma.getmask(patch)), kept)[1]
+    kept = kept if present is None else present
     fill(values.reshape(-1, values.shape[2]), kept.reshape(-1), np.array([kept.shape]))
     return values
 

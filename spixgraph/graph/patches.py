@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count, check_same_size, to_numpy
+from spixgraph.core.arrays import as_count, check_same_size
+from spixgraph.core.indices import as_node_runs
 from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE
 from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.laplace import MOST_SIDE, fill
+from spixgraph.graph.reading import graph_edges, graph_runs
 from spixgraph.graph.regions import Regions
-from spixgraph.graph.targets import graph_runs
-from spixgraph.io.inputs import load_masked
+from spixgraph.io.inputs import load_image, unmasked
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -36,21 +37,19 @@ def edge_patches(graph: RegionGraph, image: Any, size: int = 32) -> Tensor:
     """
     import torch
 
-    pairs, pair = np.unique(np.sort(to_numpy(graph.edge_index), 0), axis=1, return_inverse=True)
+    pairs, pair = np.unique(np.sort(graph_edges(graph), 0), axis=1, return_inverse=True)
     return torch.from_numpy(PatchCutter(regions_behind(graph, image), size)(pairs)[pair]).movedim(-1, 1)
 
 
 def regions_behind(graph: RegionGraph, image: Any) -> Regions:
     """A graph's regions over its image, with an edge wherever two share a side."""
-    runs = graph_runs(graph)
-    mask = runs.paint() != OUTSIDE if "pixel_mask" in graph else None
-    array = load_masked(image, mask)[0]
+    runs, array = as_node_runs(graph_runs(graph), graph.num_nodes), load_image(image)
     check_same_size(array.shape[:-1], "picture", runs.shape, "graph")
-    return Regions(runs, array, mask)
+    return Regions(runs, *unmasked(array, runs.paint() != OUTSIDE if "pixel_mask" in graph else None))
 
 
 def check_size(size: int) -> int:
-    if as_count(size, "size") > MOST_SIDE // 2:
+    if (size := as_count(size, "size")) > MOST_SIDE // 2:
         raise ValueError(f"size is {size}. Pass at most {MOST_SIDE // 2}.")
     return size
 

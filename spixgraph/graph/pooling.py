@@ -32,11 +32,11 @@ def pool(features: Tensor | Sequence[Tensor] | np.ndarray, graph: RegionGraph, r
     """
     if reduce not in ("mean", "max"):
         raise ValueError(f"reduce is {reduce!r}. Pass 'mean' or 'max'.")
-    sizes = graph.image_size.tolist()
+    labels, sizes = graph.flat_labels(), graph.image_size.tolist()
     maps = _as_batch(features, len(sizes[0]))
     if len(maps) != len(sizes):
         raise ValueError(f"there are {len(maps)} feature maps for {len(sizes)} graphs. Pass one for each.")
-    labels = graph.flat_labels().to(maps[0].device)
+    labels = labels.to(maps[0].device)
     if isinstance(maps, Tensor) and all(size == list(maps.shape[2:]) for size in sizes):
         return _pool_whole(maps, labels, graph.num_nodes, reduce)
     bounds = graph.ptr.tolist() if "ptr" in graph else [0, graph.num_nodes]
@@ -46,7 +46,7 @@ def pool(features: Tensor | Sequence[Tensor] | np.ndarray, graph: RegionGraph, r
         if list(each.shape[1:]) == size:
             pooled.append(_pool_whole(each[None], own, stop - start, reduce))
         elif all(1 <= side <= limit for side, limit in zip(each.shape[1:], size, strict=True)):
-            pooled.append(pool_coarse(each, encode(to_numpy(own.int()).reshape(size)), stop - start, reduce))
+            pooled.append(_pool_coarser(each, own.view(size), stop - start, reduce))
         else:
             raise ValueError(
                 f"the feature map is {size_text(each.shape[1:])} but the image is {size_text(size)}. "
@@ -68,11 +68,11 @@ def unpool(values: Tensor, graph: RegionGraph, fill: float = 0) -> Tensor | list
     values = torch.as_tensor(values)
     if values.ndim not in (1, 2) or len(values) != graph.num_nodes:
         raise ValueError(f"values has shape {list(values.shape)}. Pass one row for each node: {graph.num_nodes}.")
-    sizes, labels = graph.image_size.tolist(), graph.flat_labels().to(values.device)
+    labels, sizes = graph.flat_labels().to(values.device), graph.image_size.tolist()
 
     def paint(flat: Tensor, size: list[int]) -> Tensor:
         rows = flat.view(-1, math.prod(size[:-1]), size[-1])
-        painted = unpool_pixels(values.reshape(len(values), -1), rows)
+        painted = unpool_pixels(values[:, None] if values.ndim == 1 else values, rows)
         if fill:
             painted = painted.masked_fill(rows[:, None] < 0, fill)
         return painted.reshape(len(rows), *values.shape[1:], *size)
@@ -98,6 +98,11 @@ def _as_batch(features: Any, axes: int) -> Any:
 
 def _split(labels: Tensor, sizes: list[list[int]]) -> Sequence[Tensor]:
     return labels.split([math.prod(size) for size in sizes])
+
+
+@torch.compiler.disable  # The weights come from a kernel, which torch cannot trace.
+def _pool_coarser(features: Tensor, labels: Tensor, count: int, reduce: str) -> Tensor:
+    return pool_coarse(features, encode(to_numpy(labels.int())), count, reduce)
 
 
 def _pool_whole(maps: Tensor, labels: Tensor, count: int, reduce: str) -> Tensor:

@@ -11,10 +11,13 @@ from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.data.data import DataEdgeAttr, DataTensorAttr
 from torch_geometric.data.storage import GlobalStorage
+from torch_geometric.utils import cumsum, to_undirected
 
+from spixgraph.core.indices import as_indices
 from spixgraph.graph.columns import Columns
+from spixgraph.graph.pixel_map import checked_labels
 
-_WHOLE_IMAGE_KEYS = frozenset({"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns"})
+_WHOLE_IMAGE_KEYS = frozenset({"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns", "ptr"})
 _UNCOUNTED_KEYS = frozenset({"x", "edge_attr", "pos", "area", "edge_length", "image_size", "pixel_mask"})
 _NO_MASK = torch.empty(0, dtype=torch.bool, device="cpu")
 
@@ -37,7 +40,26 @@ class RegionStorage(GlobalStorage):
         return self._mapping[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        super().__setitem__(key, None if key == "pixel_mask" and value is not None and not len(value) else value)
+        if key == "pixel_mask" and value is not None and not len(value):
+            value = None
+        elif key in self._mapping and key.startswith("edge_"):
+            self._refuse_doubling(key, self._mapping[key], value)
+        GlobalStorage.__setitem__(self, key, value)
+
+    def _refuse_doubling(self, key: str, old: Any, new: Any) -> None:
+        """`ToUndirected` replaces `edge_index`, and then each edge key with the sum of its two directions."""
+        if key == "edge_index":
+            self._new_edges = new is not old
+        elif vars(self).get("_new_edges") and isinstance(old, Tensor) and isinstance(new, Tensor):
+            if not _is_doubled(old, new, self._mapping.get("edge_index")):
+                # Zeros say nothing either way, so the next key decides.
+                self._new_edges = old.device == new.device and not old.any()
+                return
+            self._new_edges = False
+            raise ValueError(
+                f"ToUndirected would double {key}, because this graph's edges already go both ways. "
+                "Leave it out, or pass ToUndirected(reduce='mean')."
+            )
 
     def __contains__(self, key: object) -> bool:
         return key in self._mapping
@@ -53,6 +75,16 @@ class RegionStorage(GlobalStorage):
 
     def is_edge_attr(self, key: str) -> bool:
         return key not in _WHOLE_IMAGE_KEYS and super().is_edge_attr(key)
+
+
+def _is_doubled(old: Tensor, new: Tensor, edge_index: Any) -> bool:
+    if (old.dtype, old.device, old.shape[1:]) != (new.dtype, new.device, new.shape[1:]) or not old.ndim or not new.ndim:
+        return False
+    if not len(old) <= len(new) < 2 * len(old) or getattr(edge_index, "shape", None) != (2, len(new)):
+        return False
+    before, after = (each.detach().sum(dtype=torch.float32) for each in (old, new))
+    twice = before != 0 and torch.isclose(after, 2 * before, rtol=1e-4, atol=0)
+    return bool(twice) and torch.equal(to_undirected(edge_index), edge_index)
 
 
 class RegionGraph(Data):
@@ -84,6 +116,17 @@ class RegionGraph(Data):
         if key not in self._store:
             raise KeyError(key)
         return self.pixel_mask if key == "pixel_mask" else self._store[key]
+
+    # Transforms write to the storage. What a user writes to the graph is never taken for ToUndirected's doing.
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._store.__dict__.pop("_new_edges", None)
+        super().__setitem__(key, value)
+
+    def __setattr__(self, key: str, value: Any) -> None:
+        if key.startswith("edge_"):
+            self[key] = value
+        else:
+            super().__setattr__(key, value)
 
     def __inc__(self, key: str, value: Any, *args: Any, **options: Any) -> Any:
         if key in _UNCOUNTED_KEYS:  # Batching asks for each key of each graph.
@@ -117,26 +160,32 @@ class RegionGraph(Data):
 
     def flat_labels(self) -> Tensor:
         """Each pixel's node, or -1, with the images of a batch one after another."""
-        if "pixel_index" not in self._store:
-            raise ValueError("this graph has no pixel map. Open its dataset with pixels=True.")
-        labels = self.pixel_index
-        if "pixel_mask" in self._store:
-            inside = self.pixel_mask
-            labels = labels.new_full(inside.shape, -1).masked_scatter_(inside, labels)
-        if len(labels) != int(self.image_size.prod(1).sum()):
-            raise ValueError("the pixel map does not fit image_size. Build the graph again.")
-        return labels
+        return checked_labels(self)
 
     def subgraph(self, subset: Tensor) -> RegionGraph:
         """The graph on `subset`. The pixels of the other nodes are masked out."""
+        subset = self._as_subset(subset)
         graph = super().subgraph(subset)
+        if "ptr" in self._store:
+            graph.ptr = cumsum(graph.batch.bincount(minlength=len(self.ptr) - 1))
         if "pixel_index" in self._store:
-            renumbered = self.pixel_index.new_full((self.num_nodes + 1,), -1)
+            labels = self.flat_labels()
+            renumbered = labels.new_full((self.num_nodes + 1,), -1)
             renumbered[:-1][subset] = torch.arange(graph.num_nodes, device=renumbered.device)
-            labels = renumbered[self.flat_labels()]
+            labels = renumbered[labels]
             inside = labels >= 0
             graph.pixel_index, graph.pixel_mask = labels[inside], inside
         return graph
+
+    def _as_subset(self, subset: Any) -> Tensor:
+        subset, advice = torch.as_tensor(subset), f"Pass different nodes, or {self.num_nodes} booleans."
+        if subset.ndim != 1 or (subset.dtype == torch.bool and len(subset) != self.num_nodes):
+            raise ValueError(f"subset has shape {list(subset.shape)}. {advice}")
+        if subset.dtype == torch.bool:
+            return subset
+        if len(np.unique(as_indices(subset, "subset", self.num_nodes, advice))) < len(subset):
+            raise ValueError(f"subset names a node twice. {advice}")
+        return subset.long()
 
 
 torch.serialization.add_safe_globals([RegionGraph, RegionStorage, Columns, DataTensorAttr, DataEdgeAttr])

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_truths, to_numpy
+from spixgraph.core.arrays import as_truths
 from spixgraph.core.overlap import Overlap, overlap
-from spixgraph.core.runs import Runs, encode
+from spixgraph.graph.reading import graph_edges, graph_runs
 from spixgraph.io.inputs import load_labels
 
 if TYPE_CHECKING:
@@ -37,14 +37,8 @@ def merge_targets(graph: RegionGraph, truths: Any, *, ignore: int | None = None)
     runs = graph_runs(graph)
     truths = [load_labels(each) for each in truths] if isinstance(truths, list | tuple) else load_labels(truths)
     tables = [overlap(runs, graph.num_nodes, truth, ignore) for truth in as_truths(truths, runs.shape, "image")]
-    shares = merge_shares(majorities(tables, graph.num_nodes), to_numpy(graph.edge_index))
+    shares = merge_shares(majorities(tables, graph.num_nodes), graph_edges(graph))
     return torch.from_numpy(shares).to(graph.edge_index.device)
-
-
-def graph_runs(graph: RegionGraph) -> Runs:
-    if len(graph.image_size) != 1:
-        raise ValueError("this is a batch of several graphs. Pass one at a time, as in batch[0].")
-    return encode(to_numpy(graph.flat_labels()).astype(np.int32).reshape(graph.image_size[0].tolist()))
 
 
 def majorities(tables: Sequence[Overlap], count: int) -> np.ndarray:

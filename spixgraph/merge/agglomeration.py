@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from spixgraph.core.arrays import to_numpy
-from spixgraph.graph.targets import graph_runs
+from spixgraph.core.arrays import as_number, to_numpy
+from spixgraph.graph.reading import graph_edges, graph_rows, graph_runs
 from spixgraph.merge.hierarchy import Hierarchy
 from spixgraph.merge.linkage import link
+
+_LARGEST = 1e50  # Sums and products of such values stay finite.
 
 
 def agglomerate(
@@ -16,7 +18,8 @@ def agglomerate(
     """Merge the cheapest pair of adjacent regions, again and again.
 
     A pair costs one minus the mean score along its boundary, weighted by length. That takes about
-    E log E time. With `embedding` or `size_power`, each merge also prices the new region's other edges again.
+    E log E time. With `embedding` or `size_power`, a merge changes the costs of all the new region's edges.
+    They are exact, but for a background that absorbs thousands of objects: its costs are renewed in batches.
 
     Args:
         graph: A `RegionGraph`, or any PyG `Data`. It is not changed.
@@ -26,29 +29,41 @@ def agglomerate(
         size_power: Scales the cost by `(4ab / (a + b)) ** size_power`, for shares a and b of the image,
             so that small regions merge first.
     """
-    count = graph.num_nodes
-    ends, boundary = paired(graph, 1 - finite_rows(scores, "scores", "edge", graph.edge_index.shape[1], ndim=1))
-    area = to_numpy(graph.area).astype(np.float64) if "area" in graph else np.ones(count)
+    count, edges = graph.num_nodes, graph_edges(graph)
+    pixels = graph_runs(graph) if "pixel_index" in graph else None
+    ends, boundary = paired(graph, edges, 1 - finite_rows(scores, "scores", "edge", edges.shape[1], ndim=1))
+    weight = 0.0 if embedding is None else as_number(float(embedding_weight), "embedding_weight", -10)
+    power = as_number(float(size_power), "size_power", -10)
     vectors = np.empty((count, 0)) if embedding is None else finite_rows(embedding, "embedding", "node", count, ndim=2)
-    share = area / area.sum()
+    share = _shares(graph) if weight or power else np.ones(count) / count
     merges, heights = link(
         ends,
         boundary,
         share,
         np.ascontiguousarray(vectors * share[:, None]),
-        0.0 if embedding is None else float(embedding_weight),
-        float(size_power),
+        weight,
+        power,
     )
-    pixels = graph_runs(graph) if "pixel_index" in graph else None
     return Hierarchy(merges, np.maximum.accumulate(heights), count, pixels)
 
 
-def paired(graph: Any, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _shares(graph: Any) -> np.ndarray:
+    area = _sizes(graph, "area", "node", graph.num_nodes)
+    if len(empty := np.flatnonzero(area <= 1e-15 * area.max(initial=0))):
+        raise ValueError(
+            f"node {empty[0]} has area {area[empty[0]]:g}, but embedding and size_power weigh by area. "
+            "Drop such nodes with graph.subgraph(graph.area > 0)."
+        )
+    return area / area.sum()
+
+
+def _sizes(graph: Any, key: str, row: str, rows: int) -> np.ndarray:
+    return finite_rows(graph_rows(graph, key), key, row, rows, ndim=1) if key in graph else np.ones(rows)
+
+
+def paired(graph: Any, edge_index: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each pair of joined nodes once, `[P, 2]`, and for each its edge's value times its length, and that length."""
-    count, edge_index = graph.num_nodes, to_numpy(graph.edge_index).astype(np.int64)
-    if edge_index.size and not 0 <= edge_index.min() <= edge_index.max() < count:
-        raise ValueError(f"edge_index names nodes outside 0..{count - 1}.")
-    length = to_numpy(graph.edge_length).clip(min=1) if "edge_length" in graph else np.ones(len(values))
+    count, length = graph.num_nodes, _sizes(graph, "edge_length", "edge", len(values)).clip(min=1)
     low, high = edge_index.min(0), edge_index.max(0)
     proper = low != high
     keys, pair = np.unique((low * count + high)[proper], return_inverse=True)
@@ -63,6 +78,6 @@ def finite_rows(values: Any, name: str, row: str, rows: int, ndim: int) -> np.nd
         raise ValueError(
             f"{name} has shape {array.shape}. Pass one {('value', 'row')[ndim - 1]} for each {row}: {rows}."
         )
-    if not np.isfinite(array).all():
-        raise ValueError(f"{name} has NaN or an infinite value, at {row} {np.argwhere(~np.isfinite(array))[0, 0]}.")
+    if not (usable := np.abs(array) <= _LARGEST).all():
+        raise ValueError(f"{name} has NaN, or a value beyond {_LARGEST:g}, at {row} {np.argwhere(~usable)[0, 0]}.")
     return array

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count
+from spixgraph.core.arrays import as_count, to_numpy
+from spixgraph.core.indices import as_indices, as_node_runs
 from spixgraph.core.jit import kernel
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, Runs
@@ -29,7 +30,7 @@ class Hierarchy:
         merges: `[M, 2]` nodes: the second's region joins the first's, which keeps its name.
         heights: `[M]`, never decreasing. A cut makes the merges whose height is at most its threshold.
         num_leaves: The number of nodes.
-        pixels: The nodes' pixels, if the graph had a pixel map.
+        pixels: The nodes' pixels, if the graph had a pixel map. By hand, pass a label map with -1 for no node.
         threshold: Where to cut when neither a threshold nor a count is given.
     """
 
@@ -39,12 +40,28 @@ class Hierarchy:
     pixels: Runs | None = None
     threshold: float = 0.5
 
+    def __post_init__(self) -> None:
+        count = as_count(self.num_leaves, "num_leaves")
+        if count >= 2**31:
+            raise ValueError(f"num_leaves is {count}. Pass the number of nodes, below 2**31.")
+        check_cut(self.threshold, None)
+        merges = _as_merges(self.merges, count)
+        heights = _as_heights(self.heights, len(merges))
+        pixels = None if self.pixels is None else as_node_runs(self.pixels, count)
+        for array in (merges, heights, *(pixels[1:] if pixels else ())):
+            array.flags.writeable = False  # These are copies, and kernels trust them from here on.
+        vars(self).update(merges=merges, heights=heights, num_leaves=count, pixels=pixels)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.merges, self.heights, self.num_leaves, self.pixels, self.threshold)
+
     @property
     def leaves(self) -> Runs:
         """`pixels`, or an error if there are none."""
         if self.pixels is None:
             raise ValueError("this hierarchy's graph had no pixel map. Use node_labels(), without pairs of pixels.")
-        return self.pixels
+        # Read-only arrays would have each kernel compiled a second time.
+        return Runs(self.pixels.shape, *(each.copy() for each in self.pixels[1:]))
 
     def cut(
         self,
@@ -65,7 +82,8 @@ class Hierarchy:
                 a pair is left out.
         """
         labels = self.node_labels(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
-        return self.leaves.relabelled(np.append(labels, OUTSIDE).astype(np.int32)[self.leaves.label]).paint()
+        leaves = self.leaves
+        return leaves.relabelled(np.append(labels, OUTSIDE).astype(np.int32)[leaves.label]).paint()
 
     def node_labels(
         self,
@@ -80,7 +98,8 @@ class Hierarchy:
         if n_regions is None:
             made = int(np.searchsorted(self.heights, self.threshold if threshold is None else threshold, "right"))
         else:
-            made = min(max(self.num_leaves - n_regions, 0), len(self.merges))
+            n_regions = min(int(n_regions), self.num_leaves)
+            made = min(self.num_leaves - n_regions, len(self.merges))
         if must_link is None and cannot_link is None:
             return _groupings(self.merges, np.array([made]), self.num_leaves)[0]
         must, cannot = as_links(must_link, "must_link", self.leaves), as_links(cannot_link, "cannot_link", self.leaves)
@@ -141,7 +160,10 @@ class Hierarchy:
 
     def groupings(self, thresholds: Any) -> np.ndarray:
         """`node_labels` for T thresholds at once, as `[T, N]`."""
-        return _groupings(self.merges, np.searchsorted(self.heights, thresholds, "right"), self.num_leaves)
+        levels = to_numpy(thresholds).astype(np.float64)
+        if levels.ndim != 1 or np.isnan(levels).any():
+            raise ValueError(f"thresholds has shape {levels.shape}, or NaN. Pass a list of numbers.")
+        return _groupings(self.merges, np.searchsorted(self.heights, levels, "right"), self.num_leaves)
 
     @cached_property
     def _edges(self) -> LeafEdges:
@@ -155,6 +177,35 @@ def check_cut(threshold: float | None, n_regions: int | None) -> None:
         raise ValueError("threshold is NaN. Pass a number, usually between 0 and 1.")
     if n_regions is not None:
         as_count(n_regions, "n_regions")
+
+
+def _as_merges(given: Any, count: int) -> np.ndarray:
+    advice = "Name each region by one of its leaves: the second joins the first, which keeps its name."
+    merges = as_indices(given, "merges", count, advice)
+    if merges.size and merges.shape[1:] != (2,):
+        raise ValueError(f"merges has shape {merges.shape}. Pass [M, 2].")
+    merges = merges.reshape(-1, 2).copy()
+    (kept, gone), steps, ended = merges.T, np.arange(len(merges)), np.full(count, len(merges))
+    np.minimum.at(ended, gone, steps)
+    if len(wrong := np.flatnonzero((ended[kept] <= steps) | (ended[gone] < steps))):
+        raise ValueError(
+            f"merge {wrong[0]} is {merges[wrong[0]].tolist()}, which joins a region to itself, or names one that "
+            f"has already joined another. {advice}"
+        )
+    return merges
+
+
+def _as_heights(given: Any, count: int) -> np.ndarray:
+    heights = to_numpy(given)
+    if heights.shape != (count,) or heights.dtype.kind not in "biuf":
+        raise ValueError(f"heights is {heights.dtype} {list(heights.shape)}. Pass one number for each merge: {count}.")
+    heights = heights.astype(np.float64)
+    if len(wrong := np.flatnonzero(~(heights >= np.append(-np.inf, heights[:-1])))):
+        raise ValueError(
+            f"height {wrong[0]} is {heights[wrong[0]]:g}, but heights must be numbers that never decrease. "
+            "Replace NaN, and pass np.maximum.accumulate(heights)."
+        )
+    return heights
 
 
 @kernel

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from spixgraph.graph.reading import graph_edges
 from spixgraph.merge.agglomeration import finite_rows, paired
 
 _SUREST = 1e-6  # Probabilities of 0 and 1 would have infinite odds.
@@ -57,10 +58,11 @@ def _attractions(graph: Any, probabilities: Any, threshold: float) -> tuple[np.n
 
     if not 0 < threshold < 1:
         raise ValueError(f"threshold is {threshold}. Pass a number above 0 and below 1.")
-    values = finite_rows(probabilities, "probabilities", "edge", graph.edge_index.shape[1], ndim=1)
+    edges = graph_edges(graph)
+    values = finite_rows(probabilities, "probabilities", "edge", edges.shape[1], ndim=1)
     if len(beyond := values[(values < 0) | (values > 1)]):
         raise ValueError(f"probabilities has the value {beyond[0]:g}, outside 0..1. Pass the sigmoid of logits.")
-    ends, boundary = paired(graph, values)
+    ends, boundary = paired(graph, edges, values)
     summed, length = boundary.T
     return ends, logit((summed / length).clip(_SUREST, 1 - _SUREST)) + logit(threshold), length
 

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from spixgraph.core.arrays import as_count
+from spixgraph.core.arrays import as_count, to_numpy
+from spixgraph.core.indices import as_indices, as_node_runs
 from spixgraph.core.runs import Runs
 from spixgraph.metrics.regions import ImageScores, overlaps, score_groupings, score_labels
 
@@ -89,10 +90,16 @@ def evaluate_hierarchies(
         ignore: A ground-truth label whose pixels don't count.
     """
     levels = even_thresholds(thresholds) if np.ndim(thresholds) == 0 else np.asarray(thresholds, float)
+    if not levels.size:
+        raise ValueError("thresholds is empty. Pass some, or how many there should be.")
     scores = []
     for hierarchy, image_truths in zip(hierarchies, truths, strict=True):
-        tables = overlaps(hierarchy.leaves, hierarchy.num_leaves, image_truths, ignore)
-        scores.append(score_groupings(tables, hierarchy.groupings(levels)))
+        count, advice = hierarchy.num_leaves, "Give each leaf's region at each threshold."
+        tables = overlaps(as_node_runs(hierarchy.leaves, count), count, image_truths, ignore)
+        groupings = as_indices(hierarchy.groupings(levels), "groupings", count, advice)
+        if groupings.shape != (len(levels), count):
+            raise ValueError(f"groupings has shape {groupings.shape}, not {(len(levels), count)}. {advice}")
+        scores.append(score_groupings(tables, groupings))
     return summarise(scores, levels)
 
 
@@ -114,7 +121,10 @@ def ucm2_partition(ucm2: np.ndarray, threshold: float) -> np.ndarray:
     """The label map `[H, W]` of a contour map `[2H + 1, 2W + 1]`, as the official benchmark reads it."""
     from scipy.ndimage import label
 
-    return label(ucm2 <= threshold, np.ones((3, 3)))[0][1::2, 1::2]
+    heights = to_numpy(ucm2)
+    if heights.ndim != 2 or not all(side % 2 for side in heights.shape):
+        raise ValueError(f"ucm2 has shape {heights.shape}. Pass [2H + 1, 2W + 1], such as hierarchy.ucm2().")
+    return label(heights <= threshold, np.ones((3, 3)))[0][1::2, 1::2]
 
 
 def summarise(scores: Sequence[ImageScores], thresholds: np.ndarray) -> Benchmark:

@@ -10,6 +10,7 @@ from PIL import Image, ImageDraw
 from spixgraph.core.arrays import as_count, to_numpy
 from spixgraph.core.resize import resized_labels
 from spixgraph.graph.patches import PatchCutter, regions_behind
+from spixgraph.graph.reading import graph_edges, one_way
 from spixgraph.metrics.superpixels import boundaries
 
 if TYPE_CHECKING:
@@ -27,13 +28,14 @@ def draw_patches(graph: RegionGraph, image: Any, merge: Any, columns: int = 8) -
         merge: `[E]` targets or probabilities, where 0.5 or more means "merge". NaN leaves an edge out.
         columns: The most patches in a row, taken evenly from the edges.
     """
-    edge_index, values = to_numpy(graph.edge_index), to_numpy(merge)
+    edge_index, values = graph_edges(graph), to_numpy(merge)
     if values.shape != edge_index.shape[1:]:
         raise ValueError(f"merge has shape {values.shape}. Pass one value for each edge: {edge_index.shape[1]}.")
     cutter, pitch = PatchCutter(regions_behind(graph, image), _SIDE), _SIDE + _GAP
+    once = one_way(edge_index)
     sheet = Image.new("RGB", (as_count(columns, "columns") * pitch + _GAP, 2 * (_CAPTION + pitch)), "white")
     for row, (caption, belongs) in enumerate((("keep apart", values < 0.5), ("merge", values >= 0.5))):
-        top, edges = row * (_CAPTION + pitch), np.flatnonzero(belongs & (edge_index[0] < edge_index[1]))
+        top, edges = row * (_CAPTION + pitch), once[belongs[once]]
         ImageDraw.Draw(sheet).text((_GAP, top + 4), caption, "black", font_size=16)
         shown = min(columns, len(edges))
         for column in range(shown):

@@ -120,3 +120,12 @@ def test_bad_input_names_its_cause(assignment, cell, message):
 def test_coarse_features_are_told_how_to_fit():
     with pytest.raises(ValueError, match=r"interpolate\(features, \(8, 12\)"):
         assignments_to_graph(torch.zeros(1, 8, 12).long(), torch.ones(1, 2, 2, 3))
+
+
+def test_graphs_that_changed_are_not_blended():
+    nine = torch.linspace(0, 99, 9 * 16).sin().view(1, 9, 4, 4).softmax(1)
+    batch = sg.bridge.assignments_to_graph(nine, torch.ones(1, 1, 4, 4), 2)
+    moved = batch.clone().update({"batch": batch.batch + 7})
+    for changed in (batch.subgraph(torch.arange(1, batch.num_nodes)), moved):
+        with pytest.raises(ValueError, match="have changed since"):
+            sg.bridge.graph_to_pixels(changed.x, changed, nine, 2)

@@ -68,3 +68,15 @@ def test_scikit_images_cuts_work_on_our_graphs():
     back = sg.from_networkx(rag)
     assert sg.metrics.covering(back.label_map, merged) == 1
     assert edges_of(back) == edges_of(sg.labels_to_graph(back.label_map))
+
+
+@pytest.mark.parametrize("with_labels", [False, True])
+def test_a_graph_from_a_bare_rag_goes_back_to_one(with_labels):
+    image, labels = scene(0)
+    rag = rags.rag_mean_color(image, labels)
+    again = sg.to_rag(sg.from_networkx(rag, labels if with_labels else None))
+    assert nx.utils.edges_equal(again.edges, rag.edges)
+    assert all(weight == pytest.approx(rag[a][b]["weight"]) for a, b, weight in again.edges(data="weight"))
+    assert dict(again.nodes(data="pixel count")) == dict(rag.nodes(data="pixel count"))
+    with pytest.raises(ValueError, match=r"labels_to_graph\(labels, image\)"):
+        sg.to_rag(sg.from_networkx(rags.RAG(labels), labels if with_labels else None))

@@ -109,3 +109,18 @@ def test_the_picture_has_a_row_for_each_label():
     assert apart[[5, -5], 0].tolist() == [50, 200]
     assert merge[[5, -5], 0].tolist() == [50, 50]
     assert [255, 0, 0] in apart[62:66].tolist()
+
+
+@pytest.mark.parametrize("kind", ["NaN", "masked array"])
+def test_missing_pixels_count_as_masked(kind):
+    labels = np.kron([[0, 1], [2, 3]], np.ones((6, 6), int))
+    image, missing = np.random.default_rng(0).random((12, 12, 3)), np.zeros((12, 12, 3), bool)
+    missing[4:8, 5] = True
+    holed = np.where(missing, np.nan, image) if kind == "NaN" else np.ma.array(image - 9999 * missing, mask=missing)
+    known = ~missing[..., 0]
+    np.testing.assert_array_equal(sg.graph.inpaint(holed, labels >= 0), sg.graph.inpaint(image, known))
+    graph, whole = sg.labels_to_graph(labels, mask=known), sg.labels_to_graph(labels)
+    np.testing.assert_array_equal(sg.graph.edge_patches(graph, holed), sg.graph.edge_patches(graph, image))
+    np.testing.assert_array_equal(
+        *(sg.graph.edge_patches(whole, each) for each in (holed, np.ma.array(image, mask=missing)))
+    )

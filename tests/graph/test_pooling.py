@@ -6,7 +6,10 @@ from torch.nn import functional
 from torch_geometric.data import Batch
 
 import spixgraph as sg
+from spixgraph.core.runs import encode
 from spixgraph.nn import pooling
+from spixgraph.nn.coarse_pooling import pool_coarse
+from spixgraph.nn.pooling import pool_pixels
 
 REDUCTIONS = {"mean": torch.mean, "max": torch.amax}
 
@@ -103,3 +106,29 @@ def test_maps_that_do_not_fit_are_refused():
         sg.pool(torch.zeros(2, 1, 4, 6), graph)
     with pytest.raises(ValueError, match="one row for each node: 1"):
         sg.unpool(torch.zeros(2), graph)
+
+
+@pytest.mark.parametrize("size", [(2, 3), (4, 6)])
+def test_pooling_works_under_compile(size):
+    graph = sg.labels_to_graph(np.kron([[0, 1], [2, 2]], np.ones((2, 3), int)))
+    features = torch.arange(2.0 * size[0] * size[1]).view(2, *size).requires_grad_()
+    results = [pool(features, graph) for pool in (sg.pool, torch.compile(sg.pool, backend="eager"))]
+    torch.testing.assert_close(*results)
+    torch.testing.assert_close(*(torch.autograd.grad(each.square().sum(), features) for each in results))
+
+
+def test_a_coarse_map_puts_no_float64_on_its_device():
+    class NoFloat64(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **(kwargs or {}))
+            assert not (isinstance(result, torch.Tensor) and result.is_meta and result.dtype == torch.float64)
+            return result
+
+    with NoFloat64():
+        assert pool_coarse(torch.ones(3, 1, 2, device="meta"), encode(np.eye(4, dtype=int)), 2).shape == (2, 3)
+
+
+@pytest.mark.parametrize("labels", [torch.zeros(1, 9, 9), torch.full((1, 2, 2), 2), torch.full((1, 2, 2), -2)])
+def test_label_maps_that_do_not_fit_are_refused(labels):
+    with pytest.raises(ValueError, match="label"):
+        pool_pixels(torch.ones(1, 3, 2, 2), labels.long(), 2)

@@ -86,3 +86,8 @@ def test_small_region_recall_matches_brute_force():
     cuts = [[each.cut(0.2), each.cut(0.4)] for each in hierarchies]
     assert metrics.evaluate_partitions(cuts, truths).small_region_recall == np.mean(matched)
     assert np.isnan(metrics.evaluate_partitions([[[[0, 1]]]], [[[0, 1]]]).small_region_recall)
+
+
+def test_a_plain_contour_map_is_no_ucm2():
+    with pytest.raises(ValueError, match=r"hierarchy\.ucm2\(\)"):
+        sg.metrics.ucm2_partition(np.zeros((4, 6)), 0.5)

@@ -3,12 +3,11 @@
 `make bounds` runs these and the other tests with Numba's bounds checks on.
 """
 
-import os
-
 import numpy as np
 import pytest
 import torch
 from helpers import assert_connected, assert_same_graph, boundary_lengths, column, dense_assignment, edges_of
+from random_inputs import SEEDS, SIDES, oddly_laid_out, random_labels, random_mask, random_shape
 from skimage import metrics
 from torch.nn import functional
 
@@ -16,31 +15,9 @@ import spixgraph as sg
 from spixgraph.graph.features import FEATURES
 from spixgraph.superpixels.registry import METHODS
 
-SEEDS = range(int(os.environ.get("SPIXGRAPH_SEEDS", 24)))
-SIDES = (1, 1, 2, 3, 5, 15, 16, 17, 33)  # Around the width of a vector.
 DTYPES = ("bool", "uint8", "int8", ">u2", "int32", "uint64", "float16", "float32", "float64")
 VOLUME_METHODS = ("slic", "ers", "watershed", "grid")
 ANY_BAND_METHODS = (*VOLUME_METHODS, "felzenszwalb", "quickshift", "mean_shift")
-
-
-def random_shape(random, volume=False):
-    return (*[int(random.integers(1, 4))] * volume, *random.choice(SIDES[: -2 if volume else None], 2).tolist())
-
-
-def oddly_laid_out(random, array):
-    """The same values: as they are, column by column, backwards in memory, or read-only."""
-    return [
-        array,
-        np.asfortranarray(array),
-        array[::-1].copy()[::-1],
-        np.broadcast_to(array, array.shape),
-    ][random.integers(4)]
-
-
-def random_labels(random, shape):
-    """From one region to one a pixel, in blocks of any size."""
-    labels = random.integers(0, random.choice([1, 2, 6, 1000]), shape)
-    return labels[np.ix_(*(np.arange(side) // random.choice([1, 2, 9]) for side in shape))]
 
 
 def random_image(random, shape, bands):
@@ -51,14 +28,6 @@ def random_image(random, shape, bands):
     else:
         values = values > 0.5 if dtype.kind == "b" else values * min(np.iinfo(dtype).max, 2**40)
     return oddly_laid_out(random, values.astype(dtype))
-
-
-def random_mask(random, shape):
-    if random.random() < 0.5:
-        return None
-    mask = random.random(1000)[random_labels(random, shape)] < random.choice([0, 0.5, 0.9])
-    mask.flat[random.integers(mask.size)] = True
-    return oddly_laid_out(random, mask)
 
 
 def random_graph(random, volume=False):
@@ -74,13 +43,13 @@ def test_every_method_covers_the_mask_with_connected_regions(method):
         shape, bands = random_shape(random, volume), (1, 2, 3, 7) if method in ANY_BAND_METHODS else (1, 3)
         image, mask = random_image(random, shape, random.choice(bands)), random_mask(random, shape)
         before, count = image.copy(), random.choice([1, 2, 7, 50, 10**6])
-        graph = sg.image_to_graph(image, count, method, mask, volume=volume)
+        graph = sg.image_to_graph(image, count, method, mask, volume=volume, channel_axis=-1)
         labels = graph.label_map.numpy()
         assert_connected(labels)
         np.testing.assert_array_equal(labels >= 0, True if mask is None else mask)
         np.testing.assert_array_equal(image, before)
         assert mask is not None or graph.num_nodes <= count
-        assert_same_graph(graph, sg.image_to_graph(before, count, method, mask, volume=volume))
+        assert_same_graph(graph, sg.image_to_graph(before, count, method, mask, volume=volume, channel_axis=-1))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
