@@ -1,6 +1,8 @@
 import matplotlib
 import numpy as np
 import pytest
+from helpers import pixel_pairs
+from skimage import measure
 
 import spixgraph as sg
 
@@ -40,3 +42,27 @@ def test_stronger_contours_are_darker():
 
     assert draw_contours([[0, 0.1, 0.5, np.inf]]).tolist() == [[[grey] * 3 for grey in (255, 204, 0, 0)]]
     assert draw_contours(np.zeros((2, 2))).min() == 255
+
+
+@pytest.mark.parametrize("pieces", [False, True])
+def test_neighbours_differ_plainly(pieces):
+    random = np.random.default_rng(0)
+    labels = (
+        random.integers(0, 9, (12, 12)) if pieces else measure.label(random.integers(1, 4, (30, 30)), connectivity=1)
+    )
+    labels = random.permutation(labels.max() + 1)[labels] * 4181
+    tints = sg.viz.draw_segments(np.zeros(np.multiply(labels.shape, 2)), labels.repeat(2, 0).repeat(2, 1))[::2, ::2]
+    gaps = [np.abs(tints[a].astype(int) - tints[b]).max() for a, b in pixel_pairs(labels)]
+    assert min(gaps) >= (45 if pieces else 90)
+
+
+@pytest.mark.parametrize("kind", ["NaN", "masked array"])
+def test_missing_pixels_are_white_and_set_no_scale(kind):
+    missing = np.zeros(IMAGE.shape, bool)
+    missing[0, :2] = True
+    stored = np.where(missing, np.nan if kind == "NaN" else -9999, IMAGE)
+    image = stored if kind == "NaN" else np.ma.array(stored, mask=missing)
+    expected = sg.viz.draw_boundaries(IMAGE, LABELS)
+    np.testing.assert_array_equal(sg.viz.draw_boundaries(image, LABELS), np.where(missing, 255, expected))
+    depth = sg.viz.draw_depth(image[..., 0])
+    np.testing.assert_array_equal(depth, np.where(missing, 255, sg.viz.draw_depth(IMAGE[..., 0])))

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from spixgraph.core.arrays import as_labels, check_same_size, clean_image, to_numpy
+from spixgraph.core.arrays import as_labels, check_same_size, to_numpy
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
-from spixgraph.core.runs import numbered
+from spixgraph.core.runs import OUTSIDE, numbered
+from spixgraph.graph.reading import graph_edges, graph_rows, mean_columns, one_way
 from spixgraph.io.files import PathLike, replacing
-from spixgraph.io.inputs import load_image
+from spixgraph.io.inputs import load_image, unmasked
 from spixgraph.metrics.superpixels import boundaries
+from spixgraph.viz.tints import region_tints
 
 if TYPE_CHECKING:
     from spixgraph.graph.region_graph import RegionGraph
@@ -31,13 +33,11 @@ def draw_boundaries(image: Any, labels: Any, color: tuple[int, int, int] = _YELL
 
 
 def draw_segments(image: Any, labels: Any) -> np.ndarray:
-    """The image with each region tinted in its own colour and outlined."""
+    """The image with each region outlined, and tinted unlike its neighbours. Label -1 gets no tint."""
     array = as_labels(labels)
-    runs, values = numbered(array)
-    # Steps of the golden ratio around the hue circle keep consecutive labels apart.
-    hue = (values % 4181 * 0.618034 % 1)[:, None]
-    tints = (90 * np.clip(np.abs((hue * 6 + [0, 4, 2]) % 6 - 3) - 1, 0, 1) * (values >= 0)[:, None]).astype(np.uint8)
     faded = (np.arange(256) * 165 // 255).astype(np.uint8)[_background(image, array)]
+    runs, values = numbered(array)
+    tints = (90 * region_tints(runs, len(values)) * (values != OUTSIDE)[:, None]).astype(np.uint8)
     return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
 
 
@@ -60,11 +60,15 @@ def draw_contours(contours: Any) -> np.ndarray:
 
 
 def draw_depth(depth: Any) -> np.ndarray:
-    """Near as bright and far as dark, over the map's own range."""
+    """Near as bright and far as dark, over the map's own range. Missing depths are white."""
     from matplotlib import colormaps
 
-    values = to_numpy(depth).astype(np.float32)
-    return colormaps["magma_r"]((values - values.min()) / (np.ptp(values) or 1), bytes=True)[..., :3].copy()
+    values = np.ma.masked_invalid(depth if isinstance(depth, np.ma.MaskedArray) else to_numpy(depth))
+    if values.ndim != 2 or not values.count():
+        raise ValueError(f"depth has shape {values.shape}, or no finite value. Pass a map [H, W].")
+    shades = colormaps["magma_r"].with_extremes(bad="white")
+    low, high = float(values.min()), float(values.max())
+    return shades((values - low) / (high - low or 1), bytes=True)[..., :3].copy()
 
 
 def draw_graph(
@@ -85,6 +89,7 @@ def draw_graph(
     labels = to_numpy(graph.label_map)
     if labels.ndim != 2:
         raise ValueError("only one 2-D graph can be drawn. Take one of a batch, or one plane of a volume.")
+    pos, edge_index = graph_rows(graph, "pos"), graph_edges(graph)
     picture = mean_colors(graph) if image is None else _background(image, labels)
     nodes, edges = _values(graph, "node", node_values), _values(graph, "edge", edge_values)
     (height, width), zoom = labels.shape, _GRAPH_SIDE / max(labels.shape)
@@ -102,9 +107,8 @@ def draw_graph(
     if nodes is not None:
         painted = np.append(nodes, np.nan)[labels]
         scales.append(axes.imshow(painted, cmap, extent=extent, aspect="auto", alpha=0.75, interpolation="nearest"))
-    pos, (source, target) = to_numpy(graph.pos), to_numpy(graph.edge_index)
-    once, spacing = source < target, (size[0] * size[1] / graph.num_nodes) ** 0.5
-    lines = LineCollection(list(pos[np.stack([source[once], target[once]], 1)]), linewidths=min(spacing / 40, 2))
+    once, spacing = one_way(edge_index), (size[0] * size[1] / max(graph.num_nodes, 1)) ** 0.5
+    lines = LineCollection(list(pos[edge_index[:, once].T]), linewidths=min(spacing / 40, 2))
     if edges is None:
         lines.set(color="white", alpha=0.8)
     else:
@@ -124,12 +128,10 @@ def draw_graph(
 
 def mean_colors(graph: RegionGraph) -> np.ndarray:
     """Each region filled with its mean colour, or with grey if the graph has no `mean_*` columns."""
-    labels = to_numpy(graph.label_map)
-    names = graph.columns.node if "columns" in graph else ()
-    means = [place for place, name in enumerate(names) if name.startswith("mean_")]
-    if not means:
+    labels, means = to_numpy(graph.label_map), mean_columns(graph)
+    if means is None or not len(means):
         return np.full((*labels.shape, 3), 160, np.uint8)
-    colors = _background(to_numpy(graph.x)[None][..., means], np.zeros((1, graph.num_nodes)))[0]
+    colors = _as_rgb(means[None], None)[0]
     return np.vstack([colors, np.zeros(3, np.uint8)])[labels]
 
 
@@ -143,12 +145,18 @@ def save_picture(path: PathLike, picture: np.ndarray) -> None:
 
 
 def _background(image: Any, labels: np.ndarray) -> np.ndarray:
-    """RGB as it is, and any other number of bands as their mean."""
     array = load_image(image)
     check_same_size(labels.shape, "label map", array.shape[:-1], "image")
-    if array.dtype != np.uint8:
-        inside = labels >= 0 if (labels < 0).any() and (labels >= 0).any() else None
-        array = to_uint8(clean_image(array, inside), inside)
+    scaled_within = array.dtype != np.uint8 and (labels < 0).any() and (labels >= 0).any()
+    return _as_rgb(array, labels >= 0 if scaled_within else None)
+
+
+def _as_rgb(image: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """RGB as it is, and any other number of bands as their mean. Missing pixels are white."""
+    array, inside = unmasked(image, mask)
+    array = to_uint8(array, inside)
+    if inside is not None:
+        array = np.where(inside[..., None], array, np.uint8(255))
     return array if array.shape[-1] == 3 else array.mean(-1, np.float32, keepdims=True).astype(np.uint8).repeat(3, -1)
 
 
@@ -173,10 +181,12 @@ def _values(graph: RegionGraph, kind: str, given: Any) -> np.ndarray | None:
         names = getattr(graph.columns, kind) if "columns" in graph else ()
         if given not in names and given not in graph:
             raise ValueError(f"the graph has no {kind} column or key {given!r}. Its columns: {', '.join(names[:30])}.")
+        if given in names and graph_rows(graph, table).shape[-1] < len(names):
+            raise ValueError(f"{table} has been replaced, and has no column {given!r}. Pass the values themselves.")
         if given == "y":
             given = np.where(to_numpy(graph.y) < 0, np.nan, to_numpy(graph.y))
         else:
-            given = graph[table][:, names.index(given)] if given in names else graph[given]
+            given = graph_rows(graph, table)[:, names.index(given)] if given in names else graph[given]
     values = to_numpy(given)
     if values.shape != (rows,):
         raise ValueError(f"{kind}_values has shape {values.shape}. Pass one value for each {kind}: {rows}.")
