@@ -27,10 +27,10 @@ def assignments_to_graph(
     soft: bool = True,
     connected: bool = True,
     connectivity: int = 1,
-) -> Any:
-    """A batch of `RegionGraph`s whose nodes are the clusters that win pixels, in the clusters' order.
+) -> Batch:
+    """Turn a network's assignment of pixels to clusters into graphs, with gradients to both it and the features.
 
-    `batch.cluster` is each node's cluster. With `cell_size`, it is also its `slot` in `grid_shape`.
+    Each pixel goes to its most probable cluster. The clusters that win pixels are the nodes, in the clusters' order.
 
     Args:
         assignment: Probabilities `[B, N, H, W]`; or `[B, 9, H, W]` over the 3x3 cells around each pixel's
@@ -41,6 +41,19 @@ def assignments_to_graph(
         connected: Make each piece of a cluster a node. A piece pools the pixels that it wins, and the
             cluster's largest piece also pools its share of the pixels that other clusters win.
         connectivity: 1 joins nodes that share a side, 2 also a corner.
+
+    Returns:
+        A PyG batch of B `RegionGraph`s, with C columns in `x`. Its `cluster` is each node's cluster. With
+        `cell_size`, that is also its `slot` in `grid_shape`.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> left = torch.tensor([[1.0, 1.0, 0.0, 0.0]])
+        >>> assignment, features = torch.stack([left, 1 - left])[None], torch.tensor([[[[1.0, 3.0, 5.0, 7.0]]]])
+        >>> batch = sg.bridge.assignments_to_graph(assignment, features)
+        >>> batch.x.tolist(), batch.edge_index.tolist()
+        ([[2.0], [6.0]], [[0, 1], [1, 0]])
     """
     assignment, features = torch.as_tensor(assignment), torch.as_tensor(features)
     is_hard = assignment.ndim == 3 and not assignment.is_floating_point() and cell_size is None
@@ -71,12 +84,30 @@ def assignments_to_graph(
 
 
 def graph_to_pixels(
-    values: Tensor, batch: Any, assignment: Tensor | None = None, cell_size: Cell | None = None
+    values: Tensor, batch: Batch | RegionGraph, assignment: Tensor | None = None, cell_size: Cell | None = None
 ) -> Tensor:
-    """Node values `[N, C]` as maps `[B, C, H, W]`, or `[N]` as `[B, H, W]`.
+    """Paint node values back onto the pixels: the way back from `assignments_to_graph`.
 
-    Given the probabilities that made `batch`, each pixel blends the clusters that have nodes, and
-    gradients reach the probabilities too. Without them, each pixel takes the value of its node.
+    Args:
+        values: `[N, C]` or `[N]`, such as a GNN's logits.
+        batch: The graphs from `assignments_to_graph`, or one of them.
+        assignment: The probabilities that made `batch`. Each pixel then blends the clusters that have nodes, and
+            gradients reach the probabilities too. Without them, each pixel takes the value of its node.
+        cell_size: The one that made `batch`, if any.
+
+    Returns:
+        `[B, C, H, W]`, or `[B, H, W]` for values `[N]`. One graph gives no B axis.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> left = torch.tensor([[1.0, 0.75, 0.25, 0.0]])
+        >>> assignment = torch.stack([left, 1 - left])[None]
+        >>> batch = sg.bridge.assignments_to_graph(assignment, torch.rand(1, 3, 1, 4))
+        >>> sg.bridge.graph_to_pixels(torch.tensor([0.0, 8.0]), batch)
+        tensor([[[0., 0., 8., 8.]]])
+        >>> sg.bridge.graph_to_pixels(torch.tensor([0.0, 8.0]), batch, assignment)
+        tensor([[[0., 2., 6., 8.]]])
     """
     assignment = None if assignment is None else torch.as_tensor(assignment)
     if assignment is None or (assignment.ndim == 3 and not assignment.is_floating_point()):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,11 +14,26 @@ from spixgraph.nn.candidates import grid_of
 
 
 def cluster_maps(assignments: Sequence[Tensor], size: Sequence[int]) -> list[Tensor]:
-    """Each pixel's cluster `[B, H, W]` at each level, the finest first.
+    """The superpixels that a network's levels of clustering imply, as a label map for each level.
+
+    Each pixel follows its most probable seed from one level to the next, so the maps are nested.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
 
     Args:
         assignments: `[B, 9, h, w]` with cells of 2, the coarsest first, as `ClusteredResNet` gives them.
-        size: (H, W): that of the finest assignment, or of a map that some halvings turn into it.
+        size: (H, W): that of the finest assignment, or of a map that some halvings turn into it, such as the image.
+
+    Returns:
+        For each level, the finest first, each pixel's cluster `[B, H, W]`. A cluster's number is its seed's place in
+        the level's grid, counted row by row.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> undecided = [torch.full((1, 9, 1, width), 1 / 9) for width in (2, 4)]  # A pixel's own cell wins a tie.
+        >>> sg.bridge.cluster_maps(undecided, size=(1, 4))
+        [tensor([[[0, 0, 1, 1]]]), tensor([[[0, 0, 0, 0]]])]
     """
     if len(assignments) == 0:
         raise ValueError("there are no assignments. Use a model with at least one level of clustering.")
@@ -41,16 +55,34 @@ def cluster_maps(assignments: Sequence[Tensor], size: Sequence[int]) -> list[Ten
     return maps[1:]
 
 
-def levels_to_graphs(assignments: Sequence[Tensor], features: Tensor, **options: Any) -> list[Any]:
-    """A batch of graphs for each level, the finest first. `parent_index` is each node's node in the next.
+def levels_to_graphs(
+    assignments: Sequence[Tensor], features: Tensor, *, connected: bool = True, connectivity: int = 1
+) -> list[Batch]:
+    """Turn a network's levels of clustering into nested graphs, one for each level and image.
 
     Args:
-        assignments: As for `cluster_maps`.
+        assignments: `[B, 9, h, w]` with cells of 2, the coarsest first, as `ClusteredResNet` gives them.
         features: `[B, C, H, W]`, such as the images. Each node gets their mean, and the graphs their size.
-        **options: `connected` or `connectivity`, as for `assignments_to_graph`.
+        connected: Make each piece of a cluster a node of its own.
+        connectivity: 1 joins nodes that share a side, 2 also a corner.
+
+    Returns:
+        For each level, the finest first, a PyG batch of B `RegionGraph`s. In all but the last, `parent_index` is
+        each node's node in the next level.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> undecided = [torch.full((1, 9, side, side), 1 / 9) for side in (2, 4)]  # A pixel's own cell wins a tie.
+        >>> fine, coarse = sg.bridge.levels_to_graphs(undecided, torch.rand(1, 3, 4, 4))
+        >>> fine.num_nodes, coarse.num_nodes, fine.parent_index.tolist()
+        (4, 1, [0, 0, 0, 0])
     """
     maps = cluster_maps(assignments, features.shape[2:])
-    levels = [assignments_to_graph(labels, features, **options).to_data_list() for labels in maps]
+    levels = [
+        assignments_to_graph(labels, features, connected=connected, connectivity=connectivity).to_data_list()
+        for labels in maps
+    ]
     for children, parents in pairwise(levels):
         for child, parent in zip(children, parents, strict=True):
             child.parent_index = torch.empty_like(child.cluster).scatter_(0, child.pixel_index, parent.pixel_index)

@@ -20,10 +20,10 @@ SHA256 = "97e49d31764f3912f0c4122707d53062ac9e783ba0f095e447a4d53c1a41af8e"
 
 
 class BSDS500:
-    """BSDS500 as pairs of an image `[H, W, 3]` and a list of every annotator's label map.
+    """The Berkeley Segmentation Data Set, as pairs of an image `[H, W, 3]` and every annotator's label map `[H, W]`.
 
     It is research data: cite Arbelaez, Maire, Fowlkes and Malik, "Contour Detection and Hierarchical
-    Image Segmentation", TPAMI 2011.
+    Image Segmentation", TPAMI 2011, https://doi.org/10.1109/TPAMI.2010.161
 
     Args:
         root: The folder with `images` and `groundTruth`, or any above it in `BSR/BSDS500/data`.
@@ -31,6 +31,25 @@ class BSDS500:
         download: Fetch the archive into `root` if the data is not there.
         url: Where the archive is.
         sha256: What its digest must be. Berkeley's archive is always checked, and your own only with this.
+
+    Attributes:
+        names: Each image's file name, without its suffix.
+
+    Example:
+        `BSDS500("data", "val", download=True)` gets the real set. This is a stand-in with one image:
+
+        >>> import tempfile
+        >>> from pathlib import Path
+        >>> import numpy as np
+        >>> from scipy.io import savemat
+        >>> import spixgraph as sg
+        >>> with tempfile.TemporaryDirectory() as root:
+        ...     Path(root, "groundTruth/val").mkdir(parents=True)
+        ...     savemat(f"{root}/groundTruth/val/1.mat", {"groundTruth": [{"Segmentation": np.ones((4, 6), int)}]})
+        ...     sg.viz.save_picture(f"{root}/images/val/1.jpg", np.zeros((4, 6, 3), np.uint8))
+        ...     image, truths = sg.datasets.BSDS500(root, "val")[0]
+        >>> image.shape, [truth.shape for truth in truths]
+        ((4, 6, 3), [(4, 6)])
     """
 
     def __init__(

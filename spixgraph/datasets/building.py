@@ -22,7 +22,24 @@ from spixgraph.io.files import PathLike, failure_lines, sole_writer
 
 
 class BuildError(ValueError):
-    """Some sources have no graph. The dataset holds all the others, and `report` says which failed."""
+    """`build` raises this at its end if some sources have no graph. The dataset holds all the others.
+
+    Attributes:
+        report: The build's `BuildReport`. Its `failed` gives the reason for each such source, by its name.
+
+    Example:
+        >>> import tempfile
+        >>> from pathlib import Path
+        >>> import spixgraph as sg
+        >>> with tempfile.TemporaryDirectory() as images, tempfile.TemporaryDirectory() as output:
+        ...     sg.write_labels(f"{images}/good.png", [[0, 255], [0, 255]])
+        ...     Path(images, "empty.png").touch()
+        ...     try:
+        ...         sg.datasets.build(images, output, progress=False)
+        ...     except sg.datasets.BuildError as error:
+        ...         print(error.report.built, list(error.report.failed))
+        1 ['empty.png']
+    """
 
     def __init__(self, report: BuildReport) -> None:
         super().__init__(f"{len(report.failed)} of the sources could not be used:{failure_lines(report.failed)}")

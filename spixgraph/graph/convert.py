@@ -1,6 +1,6 @@
 """Round trips with networkx and scikit-image's `RAG`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
@@ -9,20 +9,33 @@ from torch_geometric.data import Data
 
 from spixgraph.core.arrays import as_labels, to_numpy
 from spixgraph.core.runs import OUTSIDE, numbered
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.moments import geometry
 from spixgraph.graph.reading import graph_edges, graph_rows, mean_columns, one_way
 from spixgraph.graph.recipe import pixel_map
 from spixgraph.graph.region_graph import RegionGraph
 
+if TYPE_CHECKING:
+    from skimage.graph import RAG
+
 
 def to_networkx(graph: RegionGraph, *, flat: bool = False) -> nx.Graph:
-    """An undirected graph on the nodes 0..N-1, with every key as an attribute of a node, an edge or the graph.
-
-    Rows are Python numbers and lists. An edge has the values of its direction from the lower node.
+    """Convert a graph to networkx, with every key as an attribute of a node, an edge or the graph.
 
     Args:
+        graph: One graph, not a batch.
         flat: Keep only single numbers, as GraphML, GML and JSON need. Each column becomes an attribute, such
             as `x_area`, `edge_attr_length` or `pos_0`, and the pixel map is left out.
+
+    Returns:
+        An undirected `networkx.Graph` on the nodes 0..N-1. Rows are Python numbers and lists. An edge has the values
+        of its direction from the lower node.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> network = sg.to_networkx(sg.labels_to_graph([[0, 0, 1], [2, 2, 1]]))
+        >>> list(network.edges), network.nodes[0]["area"]
+        ([(0, 1), (0, 2), (1, 2)], 2.0)
     """
     network = _fill(nx.Graph(), graph)
     if flat:
@@ -37,15 +50,28 @@ def to_networkx(graph: RegionGraph, *, flat: bool = False) -> nx.Graph:
     return network
 
 
-def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> Any:
-    """A scikit-image `RAG` like that of `rag_mean_color`, for use with `graph.label_map.numpy()`.
+def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> "RAG":
+    """Convert a graph to a scikit-image `RAG` like that of `rag_mean_color`, for the functions in `skimage.graph`.
 
-    Colours are the `mean_*` columns times 255, which are an 8-bit image's own values. Each edge also has
-    its boundary length as `count`. A graph that came from a `RAG` keeps that one's colours and counts.
+    Colours are the `mean_*` columns times 255, which are an 8-bit image's own values. A graph that came from a
+    `RAG` keeps that one's colours and counts.
 
     Args:
+        graph: One graph with the "color" feature.
         mode: The edges' `weight`: "distance" between the colours, for `merge_hierarchical` and
             `cut_threshold`, or "similarity", `exp(-distance ** 2 / sigma)`, for `cut_normalized`.
+        sigma: For "similarity": higher makes distant colours count as more alike.
+
+    Returns:
+        A `RAG` to use with `graph.label_map.numpy()`. Each edge also has its boundary length as "count".
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> from skimage.graph import cut_threshold
+        >>> graph = sg.labels_to_graph([[0, 1, 2]], np.array([[10, 20, 200]], np.uint8))
+        >>> cut_threshold(graph.label_map.numpy(), sg.to_rag(graph), 50).tolist()
+        [[0, 0, 1]]
     """
     from skimage.graph import RAG
 
@@ -76,15 +102,24 @@ def to_rag(graph: RegionGraph, mode: str = "distance", sigma: float = 255.0) -> 
     return rag
 
 
-def from_networkx(source: nx.Graph, labels: Any = None) -> RegionGraph:
-    """The `RegionGraph` of a networkx graph or a `RAG`, with nodes in sorted order, not in insertion order.
-
-    Numeric attributes that all nodes or all edges have become keys; an edge's start with `edge_`.
-    A `RAG`'s "mean color" becomes `mean_color`, and its `weight` becomes `edge_weight`.
+def from_networkx(source: nx.Graph, labels: ArrayLike | None = None) -> RegionGraph:
+    """Convert a networkx graph or a scikit-image `RAG`, with nodes in sorted order, not in insertion order.
 
     Args:
-        labels: The label map whose values the nodes are. It gives the pixel map, `pos` and `area`.
+        source: An undirected graph with at least one node and no parallel edges.
+        labels: The label map `[H, W]` whose values the nodes are. It gives the pixel map, `pos` and `area`.
             A node with a list of `labels`, as merging a `RAG` leaves them, gets all those pixels.
+
+    Returns:
+        A `RegionGraph`. Numeric attributes that all nodes or all edges have become keys; an edge's start with
+        `edge_`. So a `RAG`'s "mean color" becomes `mean_color`, and its "weight" becomes `edge_weight`.
+
+    Example:
+        >>> import networkx as nx
+        >>> import spixgraph as sg
+        >>> graph = sg.from_networkx(nx.Graph([(7, 3, {"weight": 0.5})]), labels=[[7, 7, 3]])
+        >>> graph.label_map.tolist(), graph.edge_weight.tolist()
+        ([[1, 1, 0]], [0.5, 0.5])
     """
     if source.is_directed() or source.is_multigraph() or len(source) == 0:
         raise ValueError("from_networkx takes an undirected graph with at least one node and no parallel edges.")

@@ -1,20 +1,21 @@
 """Inpainting by Laplace's equation (DMMSS, eq. 1 to 3)."""
 
-from typing import Any
-
 import numpy as np
 
 from spixgraph.core.arrays import to_numpy
 from spixgraph.core.jit import kernel
 from spixgraph.core.lanes import WIDTH, add_product, load, splat, store, total
+from spixgraph.core.types import ArrayLike
 from spixgraph.io.inputs import unmasked
 
 MOST_SIDE = 256  # Time grows with the fourth power of the side.
 _LEAK = WIDTH - 1
 
 
-def inpaint(patch: Any, known: Any) -> np.ndarray:
+def inpaint(patch: ArrayLike, known: ArrayLike) -> np.ndarray:
     """Fill the unknown pixels so that each is the mean of its four neighbours, or of those within the frame.
+
+    That solves Laplace's equation, and gives the smoothest filling that meets the known pixels.
 
     Args:
         patch: `[H, W, C]`, up to 256 pixels a side and 15 bands.
@@ -22,6 +23,12 @@ def inpaint(patch: Any, known: Any) -> np.ndarray:
 
     Returns:
         Float32 `[H, W, C]`.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> filled = sg.graph.inpaint([[[10], [0], [0], [40]]], known=[[True, False, False, True]])
+        >>> filled[..., 0].round().tolist()
+        [[10.0, 20.0, 30.0, 40.0]]
     """
     values, kept = to_numpy(patch).astype(np.float32, order="C"), np.ascontiguousarray(to_numpy(known), bool)
     if values.ndim != 3 or values.shape[:2] != kept.shape:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.laplace import MOST_SIDE, fill
 from spixgraph.graph.reading import graph_edges, graph_runs
 from spixgraph.graph.regions import Regions
-from spixgraph.io.inputs import load_image, unmasked
+from spixgraph.io.inputs import ImageLike, load_image, unmasked
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,8 +24,12 @@ if TYPE_CHECKING:
 _LEAST_HALF_SIDE, _CHUNK = 4, 256
 
 
-def edge_patches(graph: RegionGraph, image: Any, size: int = 32) -> Tensor:
+def edge_patches(graph: RegionGraph, image: ImageLike, size: int = 32) -> Tensor:
     """For each edge, the square at the middle of its boundary, with all other regions inpainted.
+
+    A classifier of these patches sees the edge's two regions and nothing else.
+
+    Paper: Huang, Ding and Huang, "Learning Based Superpixel Merging Model for Image Segmentation"
 
     Args:
         graph: One graph, with its pixel map.
@@ -34,6 +38,14 @@ def edge_patches(graph: RegionGraph, image: Any, size: int = 32) -> Tensor:
 
     Returns:
         Uint8 `[E, 3, size, size]`. An edge's two directions have the same patch.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> labels = np.tile([0, 0, 1, 1], (4, 1))
+        >>> image = np.dstack([200 * labels] * 3).astype(np.uint8)
+        >>> sg.graph.edge_patches(sg.labels_to_graph(labels), image, size=16).shape
+        torch.Size([2, 3, 16, 16])
     """
     import torch
 
@@ -41,7 +53,7 @@ def edge_patches(graph: RegionGraph, image: Any, size: int = 32) -> Tensor:
     return torch.from_numpy(PatchCutter(regions_behind(graph, image), size)(pairs)[pair]).movedim(-1, 1)
 
 
-def regions_behind(graph: RegionGraph, image: Any) -> Regions:
+def regions_behind(graph: RegionGraph, image: ImageLike) -> Regions:
     """A graph's regions over its image, with an edge wherever two share a side."""
     runs, array = as_node_runs(graph_runs(graph), graph.num_nodes), load_image(image)
     check_same_size(array.shape[:-1], "picture", runs.shape, "graph")

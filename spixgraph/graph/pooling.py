@@ -11,6 +11,7 @@ from torch import Tensor
 
 from spixgraph.core.arrays import size_text, to_numpy
 from spixgraph.core.runs import encode
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.nn.coarse_pooling import pool_coarse
 from spixgraph.nn.pooling import pool_pixels, unpool_pixels
@@ -25,10 +26,18 @@ def pool(features: Tensor | Sequence[Tensor] | np.ndarray, graph: RegionGraph, r
     Args:
         features: `[C, h, w]` for one graph. For a batch, `[B, C, h, w]` or a list of `[C, h, w]`.
             A NumPy array is `[h, w, C]`. A volume has one more axis.
+        graph: A graph or a batch, with its pixel map.
         reduce: "mean" or "max".
 
     Returns:
         `[N, C]`, in at least float32.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 1]])
+        >>> sg.pool(torch.tensor([[[1.0, 3.0, 7.0]]]), graph).tolist()
+        [[2.0], [7.0]]
     """
     if reduce not in ("mean", "max"):
         raise ValueError(f"reduce is {reduce!r}. Pass 'mean' or 'max'.")
@@ -55,15 +64,23 @@ def pool(features: Tensor | Sequence[Tensor] | np.ndarray, graph: RegionGraph, r
     return torch.cat(pooled)
 
 
-def unpool(values: Tensor, graph: RegionGraph, fill: float = 0) -> Tensor | list[Tensor]:
+def unpool(values: ArrayLike, graph: RegionGraph, fill: float = 0) -> Tensor | list[Tensor]:
     """Paint each node's values over its pixels. Gradients reach the values.
 
     Args:
         values: `[N, C]`, or `[N]` for maps without a channel axis.
+        graph: A graph or a batch, with its pixel map.
         fill: The value outside a mask.
 
     Returns:
         `[C, H, W]` for one graph and `[B, C, H, W]` for a batch, or a list if its sizes differ.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 1]])
+        >>> sg.unpool(torch.tensor([2.0, 7.0]), graph)
+        tensor([[2., 2., 7.]])
     """
     values = torch.as_tensor(values)
     if values.ndim not in (1, 2) or len(values) != graph.num_nodes:

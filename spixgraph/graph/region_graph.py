@@ -14,6 +14,7 @@ from torch_geometric.data.storage import GlobalStorage
 from torch_geometric.utils import cumsum, to_undirected
 
 from spixgraph.core.indices import as_indices
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.pixel_map import checked_labels
 
@@ -88,9 +89,38 @@ def _is_doubled(old: Tensor, new: Tensor, edge_index: Any) -> bool:
 
 
 class RegionGraph(Data):
-    """A PyG `Data` whose nodes are regions of an image. `docs/graphs.md` lists its keys."""
+    """A PyG `Data` whose nodes are regions of an image, and which knows each node's pixels.
 
-    def __init__(self, *args: Any, **values: Any) -> None:
+    `image_to_graph` and `labels_to_graph` make one. PyG's `DataLoader` and layers take it, with images of mixed
+    sizes. Below, D is 2, or 3 for a volume.
+
+    Args:
+        *args: `x`, `edge_index` and so on, in the order of PyG's `Data`.
+        **values: Any keys, by name.
+
+    Attributes:
+        x: Float32 node features `[N, F]`.
+        edge_attr: Float32 edge features `[E, G]`.
+        columns: The features' names, as `columns.node` and `columns.edge`.
+        edge_index: `[2, E]`, in both directions, sorted, and without self-loops.
+        edge_length: `[E]`, the pairs of neighbouring pixels across each boundary.
+        pos: `[N, D]`, the centroids in pixels, as (x, y) or (x, y, z).
+        area: `[N]`, the numbers of pixels.
+        image_size: `[1, D]`, as (height, width) or (depth, height, width).
+        pixel_index: The pixel map: each pixel's node, flat so that it batches. `label_map` has the image's shape.
+        pixel_mask: Only with a mask: flat booleans, true inside. `pixel_index` then lists only those pixels.
+        slot, grid_shape: Only with `slots=True` or `grid_shape=`: each node's cell `[N]` in the seed grid, and that
+            grid's size `[1, D]`, for `nn.SuperpixelConv`.
+        original_label: Only from `labels_to_graph`: `[N]`, each node's label in the given map.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[4, 4, 9], [4, 4, 9]])
+        >>> graph.edge_index.tolist(), graph.area.tolist(), graph.label_map.tolist()
+        ([[0, 1], [1, 0]], [4.0, 2.0], [[0, 0, 1], [0, 0, 1]])
+    """
+
+    def __init__(self, *args: Tensor | None, **values: object) -> None:
         super().__init__()
         self.__dict__["_store"] = RegionStorage(_parent=self)
         if args or values:
@@ -98,7 +128,20 @@ class RegionGraph(Data):
 
     @classmethod
     def from_arrays(cls, values: Mapping[str, Any]) -> RegionGraph:
-        """A graph whose tensors share memory with the NumPy arrays among `values`."""
+        """Make a graph from NumPy arrays without copying them.
+
+        Args:
+            values: The keys by name. Arrays become tensors, and other values stay as they are.
+
+        Returns:
+            A graph whose tensors share memory with those arrays.
+
+        Example:
+            >>> import numpy as np
+            >>> import spixgraph as sg
+            >>> sg.RegionGraph.from_arrays({"x": np.ones((2, 3)), "edge_index": np.array([[0, 1], [1, 0]])})
+            RegionGraph(x=[2, 3], edge_index=[2, 2])
+        """
         graph = cls()
         graph._store._mapping = {  # Setting keys one by one takes longer than a thumbnail's whole SLIC.
             key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()
@@ -159,11 +202,33 @@ class RegionGraph(Data):
         return labels.view(*([len(sizes)] if "ptr" in self._store else []), *sizes[0])
 
     def flat_labels(self) -> Tensor:
-        """Each pixel's node, or -1, with the images of a batch one after another."""
+        """`label_map` as one row, which a batch of mixed sizes has too.
+
+        Returns:
+            Int64 `[pixels]`: each pixel's node, or -1, with the images of a batch one after another.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> sg.labels_to_graph([[0, 0], [1, 2]]).flat_labels()
+            tensor([0, 0, 1, 2])
+        """
         return checked_labels(self)
 
-    def subgraph(self, subset: Tensor) -> RegionGraph:
-        """The graph on `subset`. The pixels of the other nodes are masked out."""
+    def subgraph(self, subset: ArrayLike) -> RegionGraph:
+        """Keep some nodes and the edges between them. The pixels of the other nodes are masked out.
+
+        Args:
+            subset: The nodes' numbers, or `[N]` booleans.
+
+        Returns:
+            A new graph, whose nodes are numbered from 0 in the order of `subset`.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> graph = sg.labels_to_graph([[0, 1, 1, 2, 2]])
+            >>> graph.subgraph(graph.area > 1).label_map
+            tensor([[-1,  0,  0,  1,  1]])
+        """
         subset = self._as_subset(subset)
         graph = super().subgraph(subset)
         if "ptr" in self._store:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from spixgraph.core.arrays import as_truths
 from spixgraph.core.overlap import Overlap, overlap
 from spixgraph.graph.reading import graph_edges, graph_runs
-from spixgraph.io.inputs import load_labels
+from spixgraph.io.inputs import LabelsLike, load_labels
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,17 +20,29 @@ if TYPE_CHECKING:
 IGNORED = -100
 
 
-def merge_targets(graph: RegionGraph, truths: Any, *, ignore: int | None = None) -> Tensor:
-    """For each edge, the share of annotators who put both regions' majorities in one segment.
+def merge_targets(
+    graph: RegionGraph, truths: LabelsLike | Sequence[LabelsLike], *, ignore: int | None = None
+) -> Tensor:
+    """Training targets for edges: the share of annotators who put an edge's two regions in one segment.
+
+    For each annotator, a region belongs to the segment that covers most of it.
 
     Args:
         graph: One graph, with its pixel map.
-        truths: A label map for each annotator, or just one.
+        truths: The true label map `[H, W]`, or a list with one for each annotator. Each is an array, a PIL image
+            or a path.
         ignore: A label whose pixels don't count. An annotator has no say on a region that holds nothing
             else, and an edge on which nobody has a say gets NaN.
 
     Returns:
         Float32 `[E]`, where 1 means "merge".
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])  # Its edges are 0-1, 1-0, 1-2 and 2-1.
+        >>> sg.merge_targets(graph, [np.array([[5, 5, 6]]), np.array([[5, 5, 5]])]).tolist()
+        [1.0, 1.0, 0.5, 0.5]
     """
     import torch
 

@@ -31,9 +31,25 @@ IMAGE_SUFFIXES = (
 def list_images(
     folder: PathLike, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, excluding: PathLike | None = None
 ) -> list[str]:
-    """The images below `folder`, as sorted relative names with `/`.
+    """Find the images in a folder and in all folders below it. Hidden files and folders are skipped.
 
-    Hidden files and folders are skipped, and so is the folder `excluding`.
+    Args:
+        folder: Where to look.
+        suffixes: The endings that count, in lower case. The default is those that `read_image` takes.
+        excluding: A folder to skip, such as one for results inside `folder`.
+
+    Returns:
+        Their sorted names, relative to `folder` and with `/` on every system.
+
+    Example:
+        >>> import tempfile
+        >>> from pathlib import Path
+        >>> import spixgraph as sg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     for name in ("b.png", "a.JPG", "notes.txt"):
+        ...         Path(folder, name).touch()
+        ...     sg.io.list_images(folder)
+        ['a.JPG', 'b.png']
     """
     found = walk(folder, excluding)
     return sorted(prefix + name for prefix, names in found for name in names if name.lower().endswith(suffixes))

@@ -1,12 +1,12 @@
 """Write label maps and depth maps, with a note that says where they came from."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from spixgraph.core.arrays import as_labels
+from spixgraph.core.types import ArrayLike
 from spixgraph.io.decoding import is_tiff
 from spixgraph.io.files import TIFF_SUFFIXES, PathLike, replacing
 from spixgraph.io.labels import MISSING_LABEL, color_labels, seal_of
@@ -15,7 +15,9 @@ from spixgraph.io.sharpness import COLOR_LABEL
 from spixgraph.io.tiff import read_tiff_note, write_tiff
 
 
-def write_labels(path: PathLike, labels: Any, *, note: str | None = None, palette: list[int] | None = None) -> None:
+def write_labels(
+    path: PathLike, labels: ArrayLike, *, note: str | None = None, palette: list[int] | None = None
+) -> None:
     """Write a label map so that `read_labels` gives it back.
 
     Args:

@@ -1,19 +1,30 @@
 """Greedy merging of adjacent regions."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_number, to_numpy
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.reading import graph_edges, graph_rows, graph_runs
 from spixgraph.merge.hierarchy import Hierarchy
 from spixgraph.merge.linkage import link
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 _LARGEST = 1e50  # Sums and products of such values stay finite.
 
 
 def agglomerate(
-    graph: Any, scores: Any, *, embedding: Any = None, embedding_weight: float = 0.25, size_power: float = 0.0
+    graph: Data,
+    scores: ArrayLike,
+    *,
+    embedding: ArrayLike | None = None,
+    embedding_weight: float = 0.25,
+    size_power: float = 0.0,
 ) -> Hierarchy:
     """Merge the cheapest pair of adjacent regions, again and again.
 
@@ -24,10 +35,21 @@ def agglomerate(
     Args:
         graph: A `RegionGraph`, or any PyG `Data`. It is not changed.
         scores: `[E]`, higher for "merge": usually probabilities. An edge's two directions are averaged.
-        embedding: `[N, K]`, whose dot products score any two nodes. Their mean over two regions, weighted
-            by area, gives `embedding_weight` of the score.
+        embedding: `[N, K]`, whose dot products score any two nodes. Two regions get the mean over their nodes,
+            weighted by area.
+        embedding_weight: The share of a pair's score that comes from `embedding`. The rest is from its boundary.
         size_power: Scales the cost by `(4ab / (a + b)) ** size_power`, for shares a and b of the image,
             so that small regions merge first.
+
+    Returns:
+        A `Hierarchy` to cut at any level. A merge's height is the highest cost up to it.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])  # Its edges are 0-1, 1-0, 1-2 and 2-1.
+        >>> hierarchy = sg.agglomerate(graph, [0.75, 0.75, 0.25, 0.25])
+        >>> hierarchy.heights.tolist(), hierarchy.cut(0.5).tolist()
+        ([0.25, 0.75], [[0, 0, 1]])
     """
     count, edges = graph.num_nodes, graph_edges(graph)
     pixels = graph_runs(graph) if "pixel_index" in graph else None

@@ -13,6 +13,7 @@ from spixgraph.core.indices import as_indices, as_node_runs
 from spixgraph.core.jit import kernel
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, Runs
+from spixgraph.core.types import ArrayLike, PointPairs
 from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
 from spixgraph.merge.contours import contour_map
 
@@ -20,18 +21,27 @@ if TYPE_CHECKING:
     from networkx import DiGraph
 
     from spixgraph.graph.region_graph import RegionGraph
+    from spixgraph.io.inputs import ImageLike
 
 
 @dataclass(frozen=True, eq=False)
 class Hierarchy:
     """All the segmentations that merging gives, from single nodes up. It is computed once and cut cheaply.
 
+    `agglomerate` and `Segmenter.hierarchy` make one. Its leaves are the nodes of their graph.
+
     Attributes:
         merges: `[M, 2]` nodes: the second's region joins the first's, which keeps its name.
         heights: `[M]`, never decreasing. A cut makes the merges whose height is at most its threshold.
-        num_leaves: The number of nodes.
+        num_leaves: N, the number of nodes.
         pixels: The nodes' pixels, if the graph had a pixel map. By hand, pass a label map with -1 for no node.
         threshold: Where to cut when neither a threshold nor a count is given.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+        >>> [hierarchy.cut(threshold).tolist() for threshold in (0.0, 0.5, 1.0)]
+        [[[0, 1, 2]], [[0, 0, 1]], [[0, 0, 0]]]
     """
 
     merges: np.ndarray
@@ -57,7 +67,7 @@ class Hierarchy:
 
     @property
     def leaves(self) -> Runs:
-        """`pixels`, or an error if there are none."""
+        """The nodes' `pixels`, as runs along rows whose `paint()` gives the label map. It raises if there are none."""
         if self.pixels is None:
             raise ValueError("this hierarchy's graph had no pixel map. Use node_labels(), without pairs of pixels.")
         # Read-only arrays would have each kernel compiled a second time.
@@ -68,18 +78,29 @@ class Hierarchy:
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
-        must_link: Any = None,
-        cannot_link: Any = None,
+        must_link: PointPairs | None = None,
+        cannot_link: PointPairs | None = None,
     ) -> np.ndarray:
-        """The label map `[H, W]` at one level, with regions from 0 and -1 outside a mask.
+        """The segmentation at one level. Give a threshold, a number of regions, or neither for the default threshold.
 
         Args:
-            threshold: Higher gives fewer regions.
+            threshold: Make the merges up to this height. Higher gives fewer regions.
             n_regions: Exactly this many, if there are as many nodes and no more unconnected parts.
             must_link: Pairs of (x, y) pixels that end up in one region, with the regions on the cheapest
                 path between them.
             cannot_link: Pairs of (x, y) pixels that end up in different regions. A merge that would join
                 a pair is left out.
+
+        Returns:
+            The label map `[H, W]` or `[D, H, W]`, with regions from 0 and -1 outside a mask.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+            >>> hierarchy.cut(n_regions=2).tolist()
+            [[0, 0, 1]]
+            >>> hierarchy.cut(n_regions=2, cannot_link=[((0, 0), (1, 0))]).tolist()
+            [[0, 1, 1]]
         """
         labels = self.node_labels(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
         leaves = self.leaves
@@ -90,10 +111,25 @@ class Hierarchy:
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
-        must_link: Any = None,
-        cannot_link: Any = None,
+        must_link: PointPairs | None = None,
+        cannot_link: PointPairs | None = None,
     ) -> np.ndarray:
-        """Each node's region `[N]` in the same `cut`, numbered in the order of the nodes."""
+        """The same cut as `cut`, for nodes in place of pixels. Only the links need a pixel map.
+
+        Args:
+            threshold: Make the merges up to this height.
+            n_regions: Merge until this many regions are left, in place of a threshold.
+            must_link: Pairs of (x, y) pixels that end up in one region.
+            cannot_link: Pairs of (x, y) pixels that end up in different regions.
+
+        Returns:
+            Each node's region `[N]`, numbered from 0 in the order of the nodes.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3).node_labels(0.5).tolist()
+            [0, 0, 1]
+        """
         check_cut(threshold, n_regions)
         if n_regions is None:
             made = int(np.searchsorted(self.heights, self.threshold if threshold is None else threshold, "right"))
@@ -110,16 +146,29 @@ class Hierarchy:
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
-        image: Any = None,
-        must_link: Any = None,
-        cannot_link: Any = None,
+        image: ImageLike | None = None,
+        must_link: PointPairs | None = None,
+        cannot_link: PointPairs | None = None,
         **options: Any,
     ) -> RegionGraph:
-        """The same `cut` as a graph of its regions. `node_labels` gives each leaf's node in it.
+        """The same cut as `cut`, as a graph of its regions.
 
         Args:
-            image: Gives colour features.
+            threshold: Make the merges up to this height.
+            n_regions: Merge until this many regions are left, in place of a threshold.
+            image: The image, for features such as colour.
+            must_link: Pairs of (x, y) pixels that end up in one region.
+            cannot_link: Pairs of (x, y) pixels that end up in different regions.
             **options: As for `labels_to_graph`, such as `node_features`.
+
+        Returns:
+            A `RegionGraph` with a node for each region. `node_labels` gives each leaf's node in it.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+            >>> hierarchy.graph(n_regions=2).area.tolist()
+            [2.0, 1.0]
         """
         from spixgraph.graph.build import labels_to_graph
 
@@ -130,8 +179,14 @@ class Hierarchy:
     def tree(self) -> DiGraph:
         """The merges as a networkx tree, with an edge from each region to its two parts.
 
-        Nodes 0..N-1 are the leaves, at `height` 0, and node N + i is the result of merge i. Parts that never
-        join make it a forest.
+        Returns:
+            A `DiGraph` whose nodes have a "height". Nodes 0..N-1 are the leaves, at height 0, and node N + i is the
+            result of merge i. Parts that never join make it a forest.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> list(sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3).tree().edges)
+            [(3, 0), (3, 1), (4, 3), (4, 2)]
         """
         from networkx import DiGraph
 
@@ -144,22 +199,53 @@ class Hierarchy:
         return tree
 
     def contours(self) -> np.ndarray:
-        """Contour strength `[H, W]`: the height at which a pixel has joined its right and lower neighbours.
+        """Each pixel's contour strength: the height at which it has joined its right and lower neighbours.
 
-        It is 0 inside a leaf and at a mask, and infinite between leaves that never join.
+        Returns:
+            Float64 `[H, W]`. It is 0 inside a leaf and at a mask, and infinite between leaves that never join.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+            >>> hierarchy.contours().tolist()
+            [[0.1, 0.8, 0.0]]
         """
         return contour_map(self.merges, self.heights, self.num_leaves, self.leaves.paint(), doubled=False)
 
     def ucm2(self) -> np.ndarray:
-        """The ultrametric contour map `[2H + 1, 2W + 1]` of the BSDS500 benchmark. Masked pixels are infinite.
+        """The ultrametric contour map, in the format of the BSDS500 benchmark.
 
         At any finite threshold from 0 up, `metrics.ucm2_partition` finds the regions of `cut` in it. The
         format cannot hold a region whose pieces share no side, so each such piece comes back as a region.
+
+        Paper: Arbelaez et al., 2011, https://doi.org/10.1109/TPAMI.2010.161
+
+        Returns:
+            Float64 `[2H + 1, 2W + 1]`. Pixels lie at odd rows and columns, and between two of them is the height at
+            which they join. Masked pixels are infinite.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+            >>> hierarchy.ucm2()[1].tolist()
+            [0.0, 0.0, 0.1, 0.0, 0.8, 0.0, 0.0]
         """
         return contour_map(self.merges, self.heights, self.num_leaves, self.leaves.paint(), doubled=True)
 
-    def groupings(self, thresholds: Any) -> np.ndarray:
-        """`node_labels` for T thresholds at once, as `[T, N]`."""
+    def groupings(self, thresholds: ArrayLike) -> np.ndarray:
+        """`node_labels` for many thresholds at once.
+
+        Args:
+            thresholds: T heights.
+
+        Returns:
+            `[T, N]`, each node's region at each of them.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3).groupings([0.0, 0.5]).tolist()
+            [[0, 1, 2], [0, 0, 1]]
+        """
         levels = to_numpy(thresholds).astype(np.float64)
         if levels.ndim != 1 or np.isnan(levels).any():
             raise ValueError(f"thresholds has shape {levels.shape}, or NaN. Pass a list of numbers.")

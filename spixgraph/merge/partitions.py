@@ -1,27 +1,41 @@
 """Multicut and mutex watershed on edge probabilities, solved by bioimage-cpp."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.reading import graph_edges
 from spixgraph.merge.agglomeration import finite_rows, paired
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
 
 _SUREST = 1e-6  # Probabilities of 0 and 1 would have infinite odds.
 
 
-def multicut(graph: Any, probabilities: Any, threshold: float = 0.5, *, refine: bool = True) -> np.ndarray:
-    """Each node's region `[N]`, chosen so that the edges between regions attract as little as possible in all.
+def multicut(graph: Data, probabilities: ArrayLike, threshold: float = 0.5, *, refine: bool = True) -> np.ndarray:
+    """Split a graph into regions, so that the edges that are cut attract as little as possible in all.
 
     An edge attracts by its log-odds, shifted by `threshold`, times its length. The problem is NP-hard: the
-    solver contracts edges greedily, then moves nodes by Kernighan and Lin's method. Regions are connected,
-    and numbered in the order of the nodes. This needs the `multicut` extra.
+    solver contracts edges greedily, then moves nodes by Kernighan and Lin's method. This needs the `multicut` extra.
 
     Args:
         graph: A `RegionGraph`, or any PyG `Data`.
         probabilities: `[E]`, for "merge". An edge's two directions are averaged.
         threshold: An edge attracts if one minus its probability is below this. Higher gives fewer regions.
         refine: Run the second stage, whose time grows faster than the graph.
+
+    Returns:
+        Each node's region `[N]`, which `unpool` paints. Regions are connected, and numbered in the order of the nodes.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])  # Its edges are 0-1, 1-0, 1-2 and 2-1.
+        >>> sg.merge.multicut(graph, [0.9, 0.9, 0.2, 0.2]).tolist()
+        [0, 0, 1]
     """
     library = _library()
     ends, attraction, length = _attractions(graph, probabilities, threshold)
@@ -31,11 +45,27 @@ def multicut(graph: Any, probabilities: Any, threshold: float = 0.5, *, refine: 
     return _regions(solver.optimize(solvers.MulticutObjective(problem, attraction * length)), ends)
 
 
-def mutex_watershed(graph: Any, probabilities: Any, threshold: float = 0.5) -> np.ndarray:
-    """Each node's region `[N]` by the mutex watershed of Wolf et al. Arguments and result are as for `multicut`.
+def mutex_watershed(graph: Data, probabilities: ArrayLike, threshold: float = 0.5) -> np.ndarray:
+    """Split a graph into regions by letting its surest edges decide first.
 
-    Edges act in the order of their certainty. One that attracts joins its regions, unless one that repels
-    has already set them apart for good.
+    An edge that attracts joins its regions, unless one that repels has already set them apart for good. This needs
+    the `multicut` extra.
+
+    Paper: Wolf et al., 2020, https://arxiv.org/abs/1904.12654
+
+    Args:
+        graph: A `RegionGraph`, or any PyG `Data`.
+        probabilities: `[E]`, for "merge". An edge's two directions are averaged.
+        threshold: An edge attracts if one minus its probability is below this. Higher gives fewer regions.
+
+    Returns:
+        Each node's region `[N]`, which `unpool` paints. Regions are connected, and numbered in the order of the nodes.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])  # Its edges are 0-1, 1-0, 1-2 and 2-1.
+        >>> sg.merge.mutex_watershed(graph, [0.9, 0.9, 0.2, 0.2]).tolist()
+        [0, 0, 1]
     """
     library = _library()
     ends, attraction, _ = _attractions(graph, probabilities, threshold)
@@ -53,7 +83,7 @@ def _library() -> Any:
     return bioimage_cpp.graph
 
 
-def _attractions(graph: Any, probabilities: Any, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _attractions(graph: Data, probabilities: ArrayLike, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from scipy.special import logit
 
     if not 0 < threshold < 1:

@@ -10,13 +10,18 @@ import numpy as np
 
 from spixgraph.core.arrays import as_number, to_numpy
 from spixgraph.core.runs import Runs
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.features.pairing import contour_map, given_contour_map
 from spixgraph.graph.patches import PatchCutter, regions_behind
 from spixgraph.merge.criteria import Criteria
 from spixgraph.merge.hierarchy import Hierarchy
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from spixgraph.graph.region_graph import RegionGraph
+    from spixgraph.io.files import PathLike
+    from spixgraph.io.inputs import ImageLike
 
 # From a model's number, pairs of regions `[2, P]` and each superpixel's region, to probabilities of "merge".
 Scorer = Callable[[int, np.ndarray, np.ndarray], np.ndarray]
@@ -29,21 +34,36 @@ _BACKGROUND_PAIRS, _SHARE_AT_ONCE = 512, 8
 
 @dataclass(frozen=True)
 class Gates:
-    """Which pairs may merge. `train dmmss` chooses them on the validation images.
+    """The tests that a pair of regions must pass before `merge_in_two_stages` merges it. All are from 0 to 1.
 
-    Those named `first_` are the first stage's, and are fixed. The second stage's hold as given where the smaller
-    region is 1% of the image. For a share s they loosen by the factor `(0.01 / s) ** adaptation`.
+    `train dmmss` chooses them on the validation images. Those named `first_` are the first stage's, and are fixed.
+    The second stage's hold as given where the smaller region is 1% of the image.
 
     Attributes:
-        first_score, score: The least probability from the stage's model.
-        first_level, level: The threshold on the edge map.
-        first_contour_rate, contour_rate: The most ContourRate. The second adapts through `level`.
-        first_contact_rate, contact_rate: The least ContactRate.
+        first_score, score: The least probability of "merge" from the stage's model.
+        first_level, level: The strength above which the edge map counts as a contour.
+        first_contour_rate, contour_rate: The greatest share of the pair's boundary that may lie on long contours.
+            The second adapts through `level`.
+        first_contact_rate, contact_rate: The least length of that boundary, as a share of the shorter perimeter.
         first_area: The smaller region's greatest share of the image. 0 leaves out the first stage.
         area: In the second stage, a region below this share passes every gate.
-        texture, color: The most dTex, and the most distance in Lab over 100.
-        model_weight: Pairs go in the order of a mix of the model's doubt, with this weight, and of the mean
-            contour strength.
+        texture: The greatest distance between the regions' mean Log-Gabor responses.
+        color: The greatest distance between their mean colours, in Lab over 100.
+        adaptation: Where the smaller region is a share s of the image, the second stage's gates loosen by the
+            factor `(0.01 / s) ** adaptation`. 0 keeps them fixed.
+        model_weight: Pairs merge in the order of `w * (1 - probability) + (1 - w) * contour strength` for this w,
+            divided by that factor.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> labels = np.tile([0, 0, 1, 1], (4, 1))
+        >>> image = np.dstack([200 * labels] * 3).astype(np.uint8)
+        >>> graph, no_edges = sg.labels_to_graph(labels), np.zeros((4, 4))
+        >>> for gates in (sg.merge.Gates(), sg.merge.Gates(area=1.0)):  # The second lets every pair through.
+        ...     print(sg.merge.merge_in_two_stages(graph, image, gates=gates, edge_map=no_edges).node_labels())
+        [0 1]
+        [0 0]
     """
 
     first_score: float = 0.5
@@ -70,7 +90,15 @@ class Gates:
         return (_USUAL_AREA / criteria.smaller_area) ** self.adaptation
 
     def least_scores(self, stage: int, criteria: Criteria) -> np.ndarray:
-        """The probability that each pair needs, which is infinite for those that a gate stops."""
+        """The probability that each pair needs to merge. `merge_in_two_stages` asks for it in each round.
+
+        Args:
+            stage: 0 for the first, 1 for the second, or 2 for the merges above the default cut, which have no gates.
+            criteria: What that function has measured of its P pairs of regions.
+
+        Returns:
+            `[P]`, infinite for the pairs that a gate stops.
+        """
         if stage == REST:
             return np.zeros(len(criteria.length))
         if stage == FIRST:
@@ -100,21 +128,39 @@ class Stage(NamedTuple):
 
 def merge_in_two_stages(
     graph: RegionGraph,
-    image: Any,
-    classify: Callable[[int, Any], Any] | None = None,
+    image: ImageLike,
+    classify: Callable[[int, Tensor], ArrayLike] | None = None,
     *,
     gates: Gates | None = None,
-    contours: Any = "contours",
-    edge_map: Any = None,
+    contours: PathLike = "contours",
+    edge_map: ArrayLike | None = None,
     size: int = 32,
 ) -> Hierarchy:
-    """Merge as DMMSS does. The first stage ends at height 0.25, and the second at 0.5, the default cut.
+    """Merge regions as DMMSS does: first cautiously, then more boldly, with a classifier of patches behind gates.
+
+    Paper: Huang, Ding and Huang, "Learning Based Superpixel Merging Model for Image Segmentation"
 
     Args:
-        graph: One graph with its pixel map, and `image` its grey or RGB image.
-        classify: From a model's number, 0 or 1, and uint8 patches `[P, 3, size, size]` to probabilities of "merge".
-            Without it the gates decide alone.
-        contours: A model for `find_contours`, unless `edge_map` `[H, W]` gives the strengths, from 0 to 1.
+        graph: One graph, with its pixel map.
+        image: Its grey or RGB image.
+        classify: From a stage's number, 0 or 1, and uint8 patches `[P, 3, size, size]` to probabilities `[P]` of
+            "merge". Without it the gates decide alone.
+        gates: Which pairs may merge. None means `Gates()`.
+        contours: The name or folder of the model that finds contours, as for `superpixels.find_contours`.
+        edge_map: Your own contour strengths `[H, W]` from 0 to 1, in place of that model's.
+        size: The side of a patch, up to 128.
+
+    Returns:
+        A `Hierarchy`. The first stage ends at height 0.25, and the second at 0.5, the default cut. Above that, the
+        remaining regions merge without gates.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 200, 200], np.uint8), (4, 1))
+        >>> graph = sg.labels_to_graph(np.tile([0, 1, 2, 3], (4, 1)))
+        >>> sg.merge.merge_in_two_stages(graph, image, edge_map=np.zeros((4, 4))).node_labels(n_regions=2).tolist()
+        [0, 0, 1, 1]
     """
     regions = regions_behind(graph, image)
     strength = contour_map(regions, contours) if edge_map is None else given_contour_map(regions, edge_map)
@@ -122,7 +168,7 @@ def merge_in_two_stages(
     return hierarchy_of(Criteria.of(regions, strength), gates or Gates(), scorer, regions.runs)
 
 
-def patch_scorer(cutter: PatchCutter, classify: Callable[[int, Any], Any]) -> Scorer:
+def patch_scorer(cutter: PatchCutter, classify: Callable[[int, Tensor], ArrayLike]) -> Scorer:
     import torch
 
     def score(model: int, pairs: np.ndarray, owner: np.ndarray) -> np.ndarray:

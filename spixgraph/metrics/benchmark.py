@@ -9,6 +9,7 @@ import numpy as np
 from spixgraph.core.arrays import as_count, to_numpy
 from spixgraph.core.indices import as_indices, as_node_runs
 from spixgraph.core.runs import Runs
+from spixgraph.core.types import ArrayLike, Truths
 from spixgraph.metrics.regions import ImageScores, overlaps, score_groupings, score_labels
 
 
@@ -21,7 +22,7 @@ class Cuttable(Protocol):
     @property
     def num_leaves(self) -> int: ...
 
-    def groupings(self, thresholds: Any) -> np.ndarray: ...
+    def groupings(self, thresholds: ArrayLike) -> np.ndarray: ...
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,27 @@ class Curve:
 class Benchmark:
     """The result of the BSDS500 region benchmark. Covering pools all images; the others average them.
 
+    Each of the three metrics is a curve with `values` `[T]`, one for each threshold; `ods`, its best value at one
+    threshold for the whole set; that `ods_threshold`; and `ois`, its value when each image takes its own best.
+
     Attributes:
+        thresholds: The T levels that were scored.
+        covering: The curve of `covering`. Higher is better.
+        rand_index: The curve of `rand_index`. Higher is better.
+        variation_of_information: The curve of `variation_of_information` (VI), in bits. Lower is better.
         best_covering: The covering when each true region takes its own best threshold.
-        false_merges: At each threshold, the part of VI that is H(truth | result).
-        false_splits: The rest of it, H(result | truth).
+        false_merges: `[T]`, the part of VI that is H(truth | result).
+        false_splits: `[T]`, the rest of it, H(result | truth).
         small_region_recall: The share of true regions under 2% of their image that some region matches with
             IoU above 0.5, at any of `thresholds`. Levels between those are not searched. It pools all images
             and annotators, and is NaN if no region is that small.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> fine, coarse, truth = [[0, 1, 2, 3]], [[0, 0, 1, 1]], [[5, 5, 6, 6]]
+        >>> benchmark = sg.metrics.evaluate_partitions([[fine, coarse]], [truth])
+        >>> benchmark.covering.values.tolist(), benchmark.covering.ods
+        ([0.5, 1.0], 1.0)
     """
 
     thresholds: np.ndarray
@@ -64,7 +79,21 @@ class Benchmark:
     small_region_recall: float
 
     def at(self, index: int) -> dict[str, float]:
-        """The scores at `thresholds[index]`."""
+        """The scores at one threshold.
+
+        Args:
+            index: Its place in `thresholds`.
+
+        Returns:
+            A dict of "threshold", "covering", "rand_index", "variation_of_information", "false_merges" and
+            "false_splits".
+
+        Example:
+            >>> import spixgraph as sg
+            >>> labels, truth = [[0, 1, 2, 3]], [[5, 5, 6, 6]]
+            >>> sg.metrics.evaluate_partitions([[labels]], [truth]).at(0)["false_splits"]
+            1.0
+        """
         return {
             "threshold": float(self.thresholds[index]),
             "covering": float(self.covering.values[index]),
@@ -75,19 +104,37 @@ class Benchmark:
         }
 
 
-def even_thresholds(count: int = 99) -> np.ndarray:
+def even_thresholds(count: Any = 99) -> np.ndarray:
     """The official benchmark's thresholds, k / (count + 1)."""
     return np.arange(1, as_count(count, "thresholds") + 1) / (count + 1)
 
 
 def evaluate_hierarchies(
-    hierarchies: Iterable[Cuttable], truths: Iterable[Any], thresholds: Any = 99, *, ignore: int | None = None
+    hierarchies: Iterable[Cuttable],
+    truths: Iterable[Truths],
+    thresholds: int | ArrayLike = 99,
+    *,
+    ignore: int | None = None,
 ) -> Benchmark:
-    """Score each image's hierarchy against its list of ground truths.
+    """Run the BSDS500 region benchmark: cut each image's hierarchy at many thresholds, and score every cut.
+
+    Paper: Arbelaez et al., 2011, https://doi.org/10.1109/TPAMI.2010.161
 
     Args:
+        hierarchies: A `Hierarchy` with its pixel map for each image. A generator keeps only one in memory.
+        truths: For each image, its true label map `[H, W]`, or a list with one for each annotator.
         thresholds: How many even steps between 0 and 1, or the thresholds themselves.
         ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A `Benchmark`: covering, Rand index and variation of information at each threshold, and at the best.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+        >>> benchmark = sg.metrics.evaluate_hierarchies([hierarchy], [[[7, 7, 9]]], thresholds=[0.05, 0.5, 0.9])
+        >>> benchmark.covering.ods, benchmark.covering.ods_threshold
+        (1.0, 0.5)
     """
     levels = even_thresholds(thresholds) if np.ndim(thresholds) == 0 else np.asarray(thresholds, float)
     if not levels.size:
@@ -104,9 +151,24 @@ def evaluate_hierarchies(
 
 
 def evaluate_partitions(
-    partitions: Iterable[Sequence[Any]], truths: Iterable[Any], *, ignore: int | None = None
+    partitions: Iterable[Sequence[ArrayLike]], truths: Iterable[Truths], *, ignore: int | None = None
 ) -> Benchmark:
-    """Score T label maps for each image, which need not be nested. Their thresholds count from 0 to T-1."""
+    """Run the BSDS500 region benchmark on T label maps for each image, which need not be nested.
+
+    Args:
+        partitions: For each image, a list of T label maps `[H, W]`, such as one for each setting of a method.
+        truths: For each image, its true label map `[H, W]`, or a list with one for each annotator.
+        ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A `Benchmark` whose thresholds are the maps' places in their lists, from 0 to T - 1.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> fine, coarse, truth = [[0, 1, 2, 3]], [[0, 0, 1, 1]], [[5, 5, 6, 6]]
+        >>> sg.metrics.evaluate_partitions([[fine, coarse]], [truth]).covering.ods_threshold
+        1.0
+    """
     scores = []
     for maps, image_truths in zip(partitions, truths, strict=True):
         levels = [score_labels(each, image_truths, ignore) for each in maps]
@@ -117,8 +179,23 @@ def evaluate_partitions(
     return summarise(scores, np.arange(len(scores[0].covered) if scores else 0))
 
 
-def ucm2_partition(ucm2: np.ndarray, threshold: float) -> np.ndarray:
-    """The label map `[H, W]` of a contour map `[2H + 1, 2W + 1]`, as the official benchmark reads it."""
+def ucm2_partition(ucm2: ArrayLike, threshold: float) -> np.ndarray:
+    """Cut an ultrametric contour map into regions, as the official BSDS500 benchmark does.
+
+    Args:
+        ucm2: `[2H + 1, 2W + 1]`, such as `hierarchy.ucm2()`. Pixels lie at odd rows and columns, and the strengths
+            of the contours between them.
+        threshold: Only contours stronger than this separate regions.
+
+    Returns:
+        The label map `[H, W]`, with regions from 1.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> hierarchy = sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3, pixels=[[0, 1, 2]])
+        >>> sg.metrics.ucm2_partition(hierarchy.ucm2(), 0.5).tolist()
+        [[1, 1, 2]]
+    """
     from scipy.ndimage import label
 
     heights = to_numpy(ucm2)

@@ -2,20 +2,35 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_count, as_labels, check_same_size, to_numpy
 from spixgraph.core.overlap import counted
+from spixgraph.core.types import ArrayLike
 from spixgraph.metrics.superpixels import boundary_recall
 
 BETA_SQUARED = 0.3
 _LEVELS = 256
 
 
-def confusion(predicted: Any, truth: Any, num_classes: int, *, ignore: int | None = None) -> np.ndarray:
-    """Counts `[true class, predicted class]`. Add those of all images before scoring."""
+def confusion(predicted: ArrayLike, truth: ArrayLike, num_classes: int, *, ignore: int | None = None) -> np.ndarray:
+    """The confusion matrix of class predictions. Add up those of all images before scoring.
+
+    Args:
+        predicted: Classes from 0 to K - 1, of any shape.
+        truth: The true classes, of the same shape.
+        num_classes: K.
+        ignore: A label of `truth` whose entries don't count, such as 255.
+
+    Returns:
+        Counts `[K, K]`, with a row for each true class and a column for each predicted one.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.confusion([0, 1, 1, 1], [0, 0, 1, 255], num_classes=2, ignore=255).tolist()
+        [[1, 1], [0, 1]]
+    """
     found, wanted = to_numpy(predicted), to_numpy(truth)
     check_same_size(found.shape, "prediction", wanted.shape, "ground truth")
     num_classes, kept = as_count(num_classes, "num_classes"), counted(wanted, ignore)
@@ -30,13 +45,37 @@ def confusion(predicted: Any, truth: Any, num_classes: int, *, ignore: int | Non
 
 
 def class_iou(counts: np.ndarray) -> np.ndarray:
-    """Each class's intersection over union, or NaN if it is neither true nor predicted anywhere."""
+    """Each class's intersection over union: hits / (hits + false alarms + misses).
+
+    Args:
+        counts: A matrix `[K, K]` from `confusion`.
+
+    Returns:
+        `[K]` from 0 to 1, with NaN for a class that is neither true nor predicted anywhere.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.class_iou(sg.metrics.confusion([0, 1, 1], [0, 0, 1], num_classes=3)).tolist()
+        [0.5, 0.5, nan]
+    """
     with np.errstate(invalid="ignore"):
         return counts.diagonal() / (counts.sum(0) + counts.sum(1) - counts.diagonal())
 
 
 def mean_iou(counts: np.ndarray) -> float:
-    """The mean of `class_iou` over the classes that are true or predicted anywhere."""
+    """The mean of `class_iou` over the classes that are true or predicted anywhere.
+
+    Args:
+        counts: A matrix `[K, K]` from `confusion`.
+
+    Returns:
+        A number from 0 to 1. Higher is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.mean_iou(sg.metrics.confusion([0, 1, 1], [0, 0, 1], num_classes=3))
+        0.5
+    """
     return float(np.nanmean(class_iou(counts)))
 
 
@@ -70,8 +109,27 @@ class ForegroundScores:
     recall_curve: list[float]
 
 
-def evaluate_foreground(pairs: Iterable[tuple[Any, Any]], *, ignore: int | None = None) -> ForegroundScores:
-    """Score pairs of probabilities `[H, W]` and a mask that is 0 on the background."""
+def evaluate_foreground(pairs: Iterable[tuple[ArrayLike, ArrayLike]], *, ignore: int | None = None) -> ForegroundScores:
+    """Score predictions of the foreground over a set of images.
+
+    A pixel is predicted where its probability is at least 0.5. Precision P and recall R are averaged over the
+    images, and F-beta is then `1.3 * P * R / (0.3 * P + R)`.
+
+    Args:
+        pairs: For each image, probabilities `[H, W]` and a true mask `[H, W]` that is 0 on the background.
+        ignore: A label of the masks whose pixels don't count.
+
+    Returns:
+        A dataclass with `f_beta`, `precision`, `recall`, `boundary_recall` and `mae`, the share of wrong pixels.
+        Its `precision_curve` and `recall_curve` list the 256 thresholds k / 256.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> probabilities, mask = [[0.9, 0.6, 0.2, 0.1]], [[1, 0, 0, 0]]
+        >>> scores = sg.metrics.evaluate_foreground([(probabilities, mask)])
+        >>> scores.precision, scores.recall, scores.mae
+        (0.5, 1.0, 0.25)
+    """
     counts, recalls = [], []
     for given, mask in pairs:
         probability, labels = to_numpy(given), as_labels(mask, "mask")

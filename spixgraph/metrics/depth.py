@@ -1,19 +1,30 @@
 """Scores of depth maps."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import check_same_size, to_numpy
+from spixgraph.core.types import ArrayLike
 
 
-def evaluate_depth(pairs: Iterable[tuple[Any, Any]]) -> dict[str, float]:
-    """Score pairs of predicted and true depth, over all the pixels whose true depth is finite and above 0.
+def evaluate_depth(pairs: Iterable[tuple[ArrayLike, ArrayLike]]) -> dict[str, float]:
+    """Score depth maps, over all the pixels whose true depth is finite and above 0.
+
+    Args:
+        pairs: For each image, the predicted and the true depth, both `[H, W]` and in one unit.
 
     Returns:
-        `delta1` to `delta3`, the shares within a factor of 1.25, 1.25^2 and 1.25^3; `rel`, the mean
-        relative error; `log10`, the mean error of the logarithms; and `rms`, in the maps' unit.
+        A dict. "delta1" to "delta3" are the shares within a factor of 1.25, 1.25^2 and 1.25^3 of the truth. "rel" is
+        the mean of |error| / truth, "log10" the mean absolute error of the logarithms, and "rms" the root mean
+        squared error.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> predicted, truth = [[2.0, 3.0, 9.0]], [[2.0, 2.0, 0.0]]
+        >>> scores = sg.metrics.evaluate_depth([(predicted, truth)])
+        >>> scores["delta1"], scores["rel"]
+        (0.5, 0.25)
     """
     sums, count = np.zeros(6), 0
     for pair in pairs:

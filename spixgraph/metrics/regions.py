@@ -1,7 +1,7 @@
 """The BSDS500 region benchmark: covering, Rand index and variation of information."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from spixgraph.core.arrays import as_labels, as_truths
 from spixgraph.core.jit import kernel
 from spixgraph.core.overlap import Overlap, overlap
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.core.types import ArrayLike, Truths
 
 SMALL_SHARE = 0.02
 
@@ -26,35 +27,96 @@ class ImageScores(NamedTuple):
     is_small: np.ndarray  # [K] under SMALL_SHARE of the pixels that its annotator labelled
 
 
-def covering(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
-    """The covering of the ground truth: each true region's best IoU, weighted by its area.
+def covering(labels: ArrayLike, truths: Truths, *, ignore: int | None = None) -> float:
+    """How well the regions cover the ground truth: each true region's best IoU, averaged by its area.
+
+    Paper: Arbelaez et al., 2011, https://doi.org/10.1109/TPAMI.2010.161
 
     Args:
-        labels: A label map.
-        truths: A label map for each annotator, or just one.
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
         ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A number from 0 to 1, over all annotators' regions together. Higher is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.covering([[0, 1, 2, 2]], [[5, 5, 6, 6]])
+        0.75
     """
     scores = score_labels(labels, truths, ignore)
     return float(scores.covered[0] / scores.area)
 
 
-def rand_index(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
-    """The share of pixel pairs on which result and annotator agree, averaged over annotators (PRI)."""
+def rand_index(labels: ArrayLike, truths: Truths, *, ignore: int | None = None) -> float:
+    """The probabilistic Rand index (PRI): the share of pixel pairs on which the result and the truth agree.
+
+    They agree if both put the pair in one region, or both in two. It is not adjusted for chance.
+
+    Paper: Arbelaez et al., 2011, https://doi.org/10.1109/TPAMI.2010.161
+
+    Args:
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
+        ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A number from 0 to 1, the mean over annotators. Higher is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.rand_index([[0, 0, 0, 1]], [[5, 5, 6, 6]])
+        0.5
+    """
     return float(score_labels(labels, truths, ignore).rand_index[0])
 
 
-def variation_of_information(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
-    """The variation of information in bits, averaged over annotators. Lower is better."""
+def variation_of_information(labels: ArrayLike, truths: Truths, *, ignore: int | None = None) -> float:
+    """The variation of information (VI): H(truth | result) + H(result | truth), for the entropy H of a pixel's label.
+
+    Paper: Arbelaez et al., 2011, https://doi.org/10.1109/TPAMI.2010.161
+
+    Args:
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
+        ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        Bits, the mean over annotators. Lower is better, and 0 means the same regions.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.variation_of_information([[0, 1, 2, 2]], [[5, 5, 6, 6]])
+        0.5
+    """
     return sum(split_variation_of_information(labels, truths, ignore=ignore))
 
 
-def split_variation_of_information(labels: Any, truths: Any, *, ignore: int | None = None) -> tuple[float, float]:
-    """Its two terms: false merges, H(truth | result), and false splits, H(result | truth)."""
+def split_variation_of_information(
+    labels: ArrayLike, truths: Truths, *, ignore: int | None = None
+) -> tuple[float, float]:
+    """The two terms of `variation_of_information`, which say whether a result merges too much or too little.
+
+    Args:
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
+        ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        False merges, H(truth | result), and false splits, H(result | truth). Both are in bits, and means over
+        annotators.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.split_variation_of_information([[0, 0, 0, 0]], [[5, 5, 6, 6]])
+        (1.0, 0.0)
+    """
     scores = score_labels(labels, truths, ignore)
     return float(scores.false_merges[0]), float(scores.false_splits[0])
 
 
-def overlaps(runs: Runs, count: int, truths: Any, ignore: int | None) -> list[Overlap]:
+def overlaps(runs: Runs, count: int, truths: Truths, ignore: int | None) -> list[Overlap]:
     """A table for each annotator who labelled any pixel."""
     tables = [overlap(runs, count, truth, ignore) for truth in as_truths(truths, runs.shape, "label map")]
     tables = [table for table in tables if len(table.pixels)]
@@ -63,7 +125,7 @@ def overlaps(runs: Runs, count: int, truths: Any, ignore: int | None) -> list[Ov
     return tables
 
 
-def score_labels(labels: Any, truths: Any, ignore: int | None = None) -> ImageScores:
+def score_labels(labels: ArrayLike, truths: Truths, ignore: int | None = None) -> ImageScores:
     runs, values = numbered(as_labels(labels))
     return score_groupings(overlaps(runs, len(values), truths, ignore), np.arange(len(values))[None])
 

@@ -1,22 +1,28 @@
 """How well probabilities match what happens."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from spixgraph.core.arrays import as_count, to_numpy
+from spixgraph.core.types import ArrayLike
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Predictions in equal bins from 0 to 1. An empty bin has NaN for `predicted` and `observed`.
+    """What `calibration` finds, in equal bins from 0 to 1. An empty bin has NaN for `predicted` and `observed`.
 
     Attributes:
-        predicted: Each bin's mean probability.
-        observed: Each bin's mean target.
-        share: Each bin's share of the weight.
-        error: The expected calibration error: the gap between the two means, averaged by `share`.
+        predicted: `[bins]`, each bin's mean probability.
+        observed: `[bins]`, each bin's mean target.
+        share: `[bins]`, each bin's share of the weight.
+        error: The expected calibration error, `sum(share * abs(predicted - observed))`. Lower is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> result = sg.metrics.calibration([0.25, 0.25, 0.75, 0.75], [0, 0, 1, 0], bins=2)
+        >>> result.predicted.tolist(), result.observed.tolist()
+        ([0.25, 0.75], [0.0, 0.5])
     """
 
     predicted: np.ndarray
@@ -25,12 +31,24 @@ class Calibration:
     error: float
 
 
-def calibration(probabilities: Any, targets: Any, *, weights: Any = None, bins: int = 10) -> Calibration:
+def calibration(
+    probabilities: ArrayLike, targets: ArrayLike, *, weights: ArrayLike | None = None, bins: int = 10
+) -> Calibration:
     """Compare probabilities with how often their events happen. For a set of images, concatenate them.
 
     Args:
-        targets: 0 or 1, or shares such as those of `merge_targets`. Entries that are NaN don't count.
-        weights: One for each entry, such as `graph.edge_length`.
+        probabilities: From 0 to 1, of any shape, such as one for each edge.
+        targets: Of the same shape: 0 or 1, or shares such as those of `merge_targets`. NaN leaves an entry out.
+        weights: One for each entry, such as `graph.edge_length`. With None, all count alike.
+        bins: How many equal bins the probabilities are sorted into.
+
+    Returns:
+        A `Calibration`, which `viz.plot_reliability` draws. Its `error` is 0 if every bin is right on average.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.calibration([0.75, 0.75, 0.75, 0.75], [1, 1, 0, 0]).error
+        0.25
     """
     bins, found = as_count(bins, "bins"), to_numpy(probabilities).astype(np.float64)
     wanted = to_numpy(targets).astype(np.float64)

@@ -1,22 +1,35 @@
 """Scores of superpixels."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from spixgraph.core.arrays import as_labels, as_truths
 from spixgraph.core.runs import numbered, perimeters
+from spixgraph.core.types import ArrayLike, Truths
 from spixgraph.metrics.regions import overlaps
 
 
-def asa(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
-    """Achievable segmentation accuracy: the share of pixels in their superpixel's majority segment.
+def asa(labels: ArrayLike, truths: Truths, *, ignore: int | None = None) -> float:
+    """Achievable segmentation accuracy: the share of pixels that lie in their superpixel's majority segment.
+
+    No method that gives each superpixel one label can be more accurate than this.
+
+    Survey: Stutz et al., 2018, https://arxiv.org/abs/1612.01601
 
     Args:
-        labels: A label map.
-        truths: A label map for each annotator, or just one. The result is the mean over them.
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
         ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A number from 0 to 1, the mean over annotators. Higher is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.asa([[0, 0, 0, 1]], [[5, 5, 6, 6]])
+        0.75
     """
     runs, values = numbered(as_labels(labels))
     shares = []
@@ -26,8 +39,27 @@ def asa(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
     return float(np.mean(shares))
 
 
-def undersegmentation_error(labels: Any, truths: Any, *, ignore: int | None = None) -> float:
-    """Neubert and Protzel's leakage: each overlap costs the smaller of the parts inside and outside it."""
+def undersegmentation_error(labels: ArrayLike, truths: Truths, *, ignore: int | None = None) -> float:
+    """How much superpixels leak across true boundaries, in Neubert and Protzel's form.
+
+    For each true segment that a superpixel overlaps, it costs the smaller of its parts inside and outside that
+    segment. The sum is divided by the number of pixels.
+
+    Survey: Stutz et al., 2018, https://arxiv.org/abs/1612.01601
+
+    Args:
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
+        ignore: A ground-truth label whose pixels don't count.
+
+    Returns:
+        A number from 0 to 1, the mean over annotators. Lower is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.undersegmentation_error([[0, 0, 0, 1]], [[5, 5, 6, 6]])
+        0.5
+    """
     runs, values = numbered(as_labels(labels))
     errors = []
     for table in overlaps(runs, len(values), truths, ignore):
@@ -36,8 +68,22 @@ def undersegmentation_error(labels: Any, truths: Any, *, ignore: int | None = No
     return float(np.mean(errors))
 
 
-def compactness(labels: Any) -> float:
-    """The area-weighted mean of 4 pi A / P^2, with P in pixel sides. Squares give pi / 4."""
+def compactness(labels: ArrayLike) -> float:
+    """How round the regions are: 4 pi A / P^2 for area A and perimeter P, averaged by area.
+
+    Survey: Stutz et al., 2018, https://arxiv.org/abs/1612.01601
+
+    Args:
+        labels: A label map `[H, W]`.
+
+    Returns:
+        A number above 0. Perimeters count pixel sides, so squares score highest, with pi / 4.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> round(sg.metrics.compactness([[0, 0, 1, 1], [0, 0, 1, 1]]), 3)
+        0.785
+    """
     array = as_labels(labels)
     if array.ndim != 2:
         raise ValueError(f"labels has shape {array.shape}. Compactness is defined on 2-D label maps.")
@@ -46,13 +92,25 @@ def compactness(labels: Any) -> float:
     return float(np.average(4 * np.pi * area / perimeters(runs, len(values)) ** 2, weights=area))
 
 
-def boundary_recall(labels: Any, truths: Any, *, protocol: Literal["thesis", "stutz"] = "thesis") -> float:
-    """The share of true boundary pixels that have a boundary of `labels` nearby. It is 1 if there are none.
+def boundary_recall(labels: ArrayLike, truths: Truths, *, protocol: Literal["thesis", "stutz"] = "thesis") -> float:
+    """The share of true boundary pixels that have a boundary of `labels` nearby.
+
+    Survey: Stutz et al., 2018, https://arxiv.org/abs/1612.01601
 
     Args:
-        protocol: "thesis" marks a pixel that differs from its right or lower neighbour, searches a 3x3
+        labels: The label map to score, `[H, W]` or `[D, H, W]`.
+        truths: The true label map of the same shape, or a list with one for each annotator.
+        protocol: "thesis", Suzuki's, marks a pixel that differs from its right or lower neighbour, searches a 3x3
             window and averages the annotators. "stutz" marks both sides, searches a square of radius
-            0.0025 of the diagonal and takes the worst annotator.
+            0.0025 of the diagonal and takes the worst annotator. Scores of the two cannot be compared.
+
+    Returns:
+        A number from 0 to 1, and 1 if the truth has no boundary. Higher is better.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.metrics.boundary_recall([[0, 0, 1, 1, 1, 1]], [[5, 6, 6, 6, 6, 7]])
+        0.5
     """
     from scipy.ndimage import maximum_filter
 

@@ -22,18 +22,32 @@ class Encoded(NamedTuple):
 class ClusteredResNet(nn.Module):
     """Adds clustering to a timm or torchvision ResNet, and leaves its forward path as it is.
 
+    At a downsampling step, `nn.Clustering` assigns each pixel before the step to the nine nearest pixels after it,
+    the seeds. `nn.decode` can then upsample a prediction along those clusters.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
+
     Args:
         resnet: Its weights are shared, unless `deformable` makes a copy. Its classifier is left out.
-        levels: Cluster at this many steps, from conv5_x down to conv2_x: 0 to 4.
+        levels: Cluster at this many of its four stages, from the last one back: 0 to 4.
         seeds: What a stage's first block gives as seeds: its output ("block"), or its "residual" or
             "identity" branch.
-        deformable: Replace the strided convolutions of conv3_x to conv5_x with DCNv2.
+        deformable: Make the strided convolutions of the last three stages deformable (DCNv2).
 
     Attributes:
         channels: The width of each stage's output.
+
+    Example:
+        >>> import timm
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> encoder = sg.models.ClusteredResNet(timm.create_model("resnet18"), levels=2).eval()
+        >>> stages, assignments = encoder(torch.rand(1, 3, 64, 64))
+        >>> stages[-1].shape, sg.nn.decode(stages[-1], assignments).shape
+        (torch.Size([1, 512, 2, 2]), torch.Size([1, 512, 8, 8]))
     """
 
-    def __init__(self, resnet: Any, levels: int = 2, seeds: str = "block", deformable: bool = False) -> None:
+    def __init__(self, resnet: nn.Module, levels: int = 2, seeds: str = "block", deformable: bool = False) -> None:
         super().__init__()
         if not all(hasattr(resnet, name) for name in ("conv1", "bn1", "maxpool", *_STAGES)):
             raise ValueError(f"a {type(resnet).__name__} is not a ResNet. Pass one from timm or torchvision.")
@@ -41,19 +55,29 @@ class ClusteredResNet(nn.Module):
             raise ValueError(f"levels is {levels!r}. Pass 0 to 4.")
         if seeds not in SEED_BRANCHES:
             raise ValueError(f"seeds is {seeds!r}. Choose from {', '.join(SEED_BRANCHES)}.")
-        resnet = copy.deepcopy(resnet) if deformable else resnet
-        self.seeds, self.maxpool = seeds, resnet.maxpool
-        self.stem = nn.Sequential(resnet.conv1, resnet.bn1, getattr(resnet, "act1", None) or resnet.relu)
-        self.stages = nn.ModuleList(getattr(resnet, name) for name in _STAGES)
-        widths = [resnet.bn1.num_features, *(_last_norm(getattr(resnet, name)[0]).num_features for name in _STAGES)]
+        host: Any = copy.deepcopy(resnet) if deformable else resnet
+        self.seeds, self.maxpool = seeds, host.maxpool
+        self.stem = nn.Sequential(host.conv1, host.bn1, getattr(host, "act1", None) or host.relu)
+        self.stages = nn.ModuleList(getattr(host, name) for name in _STAGES)
+        widths = [host.bn1.num_features, *(_last_norm(getattr(host, name)[0]).num_features for name in _STAGES)]
         self.channels = widths[1:]
         self.clusterings = nn.ModuleList(Clustering(widths[at], widths[at + 1]) for at in range(4 - levels, 4))
-        self.clusterings.to(resnet.bn1.weight)
+        self.clusterings.to(host.bn1.weight)
         if deformable:
             make_deformable(self.stages)
         self.training = resnet.training
 
     def forward(self, images: Tensor, hard: bool = False) -> Encoded:
+        """Run the ResNet, and cluster on the way.
+
+        Args:
+            images: `[B, C, H, W]`, normalised as the ResNet expects.
+            hard: Give each pixel wholly to its most similar seed.
+
+        Returns:
+            A named tuple: `stages`, the four stages' outputs, the finest first; and `assignments`, a map
+            `[B, 9, h, w]` for each level, the coarsest first.
+        """
         x, encoded = self.stem(images), Encoded([], [])
         stage: Any
         for number, stage in enumerate(self.stages):

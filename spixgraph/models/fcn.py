@@ -36,15 +36,33 @@ class Prediction(NamedTuple):
 
 
 class FCN(nn.Module):
-    """A ResNet with one of the thesis's heads. Calling it gives logits `[B, num_outputs, H, W]`.
+    """A ResNet with a head for dense prediction, which can upsample along its own clusters of pixels.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
 
     Args:
         num_outputs: Classes, or for DORN ordinal bins.
-        architecture: A name in `ARCHITECTURES`.
+        architecture: The head, and how it regains resolution. "fcn32s" and "fpn" upsample bilinearly. "atrousfcn",
+            "pspnet", "deeplabv3" and "dorn" dilate the ResNet to stride 8. "hcfcn32s", "hcfpn", "hcpspnet",
+            "hcdeeplabv3" and "hcdorn" cluster, and upsample with `nn.decode`.
         backbone: A timm ResNet's name.
-        levels, seeds, deformable: As for `ClusteredResNet`. Only the "hc" architectures cluster.
+        levels: How many downsampling steps an "hc" architecture clusters at, from the last one back: 0 to 4.
+        seeds: What a stage's first block gives as seeds: its output ("block"), or its "residual" or
+            "identity" branch.
+        deformable: Make the strided convolutions of the last three stages deformable (DCNv2).
         bands: The images' channels. Their values go from 0 to 1, unless `standardize` is set anew.
-        download: Start from the backbone's pretrained weights, from the hub or from `backbone_folder`.
+        download: Start from the backbone's pretrained weights. Otherwise they are random.
+        backbone_folder: A folder with those weights as `model.safetensors`, in place of the Hugging Face hub.
+
+    Attributes:
+        stride: How many times coarser than the image the logits are, before the last bilinear upsampling.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> network = sg.models.FCN(5, "hcfcn32s", download=False).eval()
+        >>> network(torch.rand(1, 3, 32, 48)).shape
+        torch.Size([1, 5, 32, 48])
     """
 
     def __init__(
@@ -97,7 +115,17 @@ class FCN(nn.Module):
         self.auxiliary = nn.Sequential(conv_norm_relu(middle, middle // 4), _classifier(middle // 4, num_outputs))
 
     def forward(self, images: Tensor, *, details: bool = False, hard: bool = False) -> Any:
-        """With `details`, a `Prediction`. With `hard`, each pixel takes the value of one seed (eq. 5.1)."""
+        """Predict for every pixel.
+
+        Args:
+            images: `[B, bands, H, W]`, of any size.
+            details: Return what training and the bridge need, in place of full-size logits.
+            hard: Give each pixel the value of its most similar seed, in place of a blend of nine.
+
+        Returns:
+            Float32 logits `[B, num_outputs, H, W]`. With `details`, a named tuple: `logits` at `stride`; `auxiliary`
+            logits from the third stage, in training mode only; and `assignments` `[B, 9, h, w]`, the coarsest first.
+        """
         encoded = self.encoder(self.standardize(images.movedim(1, -1).contiguous()).movedim(-1, 1), hard)
         logits = self._logits(encoded).float()
         if not details:

@@ -41,12 +41,29 @@ class _Bottleneck(nn.Module):
 
 
 class ForegroundNet(nn.Module):
-    """Three convolutions on pixels, nine bottlenecks on superpixels, and two 1x1 convolutions on both.
+    """Tells foreground from background, with its middle layers on superpixels in place of pixels.
+
+    Three convolutions on pixels are max-pooled into the superpixels, and nine residual bottlenecks run on their
+    graph. Two 1x1 convolutions then combine the result with the pixels' features.
+
+    Paper: Suzuki, "Convolutional Neural Networks with Superpixels", 2021, Table 4.1
 
     Args:
-        layer: The bottlenecks' middle: any layer of `ClassNet`; or "cnn" or "dilated_cnn", which pool to
-            the cells of `grid_shape` and upsample bilinearly.
-        num_bases: P of eq. 4.31, or None for full circulants.
+        bands: The images' channels.
+        layer: The bottlenecks' middle. "sc", "dsc" and "offset" are `nn.SuperpixelConv`, its dilated form and
+            `nn.OffsetConv`; "gcn", "sage" and "gat" are PyG's. The baselines "cnn" and "dilated_cnn" use no
+            superpixels: they pool to the cells of `grid_shape` and upsample bilinearly.
+        num_bases: How many matrices a superpixel layer blends. None gives "sc" and "dsc" one for each slot.
+        grid_shape: The seed grid that the graphs were built with.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> images = torch.zeros(1, 3, 16, 16)
+        >>> graph = sg.image_to_graph(images[0], grid_shape=(4, 4))
+        >>> network = sg.models.ForegroundNet(grid_shape=(4, 4))
+        >>> network(images, graph.label_map[None], graph.edge_index, graph.pos, graph.slot).shape
+        torch.Size([1, 16, 16])
     """
 
     def __init__(
@@ -74,7 +91,18 @@ class ForegroundNet(nn.Module):
         self.head = nn.Sequential(nn.Linear(64, 64), nn.ReLU(inplace=True), nn.Linear(64, 1))
 
     def forward(self, images: Tensor, labels: Tensor, edge_index: Tensor, pos: Tensor, slot: Tensor | None) -> Tensor:
-        """Float32 logits `[B, H, W]` from images `[B, C, H, W]` and their batch of graphs' `label_map`."""
+        """Predict for every pixel, from images and the batch of their graphs.
+
+        Args:
+            images: `[B, bands, H, W]`.
+            labels: The batch's `label_map` `[B, H, W]`.
+            edge_index: Its edges `[2, E]`.
+            pos: Its centroids `[N, 2]`.
+            slot: Its slots `[N]`. Only "sc" and "dsc" need them.
+
+        Returns:
+            Float32 logits `[B, H, W]`, positive for the foreground.
+        """
         pixels = self.stem(self.standardize(images.permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
         if self.on_grid:
             nodes, structure = functional.adaptive_max_pool2d(pixels, self.grid).permute(0, 2, 3, 1).flatten(0, 2), None

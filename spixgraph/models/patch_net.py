@@ -13,11 +13,20 @@ from spixgraph.models.hardware import has_bfloat16
 class PatchNet(nn.Module):
     """A timm ResNet that says whether the two regions in a patch belong together.
 
+    Paper: Huang, Ding and Huang, "Learning Based Superpixel Merging Model for Image Segmentation"
+
     Args:
         backbone: Any of timm's ResNets, such as "resnet101".
         stages: How many of its four stages to keep.
-        dropout: Before the last layer.
-        download: Start from its pretrained weights, from the hub or from `folder`.
+        dropout: The share of features dropped before the last layer, in training.
+        download: Start from its pretrained weights. Otherwise they are random.
+        folder: A folder with those weights as `model.safetensors`, in place of the Hugging Face hub.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> sg.models.PatchNet().eval()(torch.zeros(4, 3, 32, 32, dtype=torch.uint8)).shape
+        torch.Size([4])
     """
 
     mean: Tensor
@@ -41,7 +50,14 @@ class PatchNet(nn.Module):
         self.to(memory_format=torch.channels_last)
 
     def forward(self, patches: Tensor) -> Tensor:
-        """Logits `[P]` for "merge", from patches `[P, 3, S, S]` on 0..255."""
+        """Score patches.
+
+        Args:
+            patches: RGB `[P, 3, S, S]` on 0..255, as from `graph.edge_patches`.
+
+        Returns:
+            Float32 logits `[P]`, positive for "merge".
+        """
         features = self.resnet((patches - self.mean[:, None, None]) / self.spread[:, None, None])[0]
         with torch.autocast(patches.device.type, enabled=False):  # Rounded logits would tie.
             return self.head(features.float().mean((2, 3)))[:, 0]

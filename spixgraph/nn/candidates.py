@@ -26,17 +26,72 @@ _ASSIGNMENT, _FINE, _COARSE = range(3)
 
 
 def seed_products(fine: Tensor, coarse: Tensor, cell_size: Cell = 2) -> Tensor:
-    """Each pixel's dot product with its nine seeds, `[B, 9, H, W]`."""
+    """Each pixel's dot product with its nine seeds.
+
+    The fine map is cut into cells, and each cell has one seed in the coarse map. A pixel's nine seeds are those of
+    the 3x3 cells around its own, row by row, so its own seed is number 4.
+
+    Args:
+        fine: The pixels' features `[B, C, H, W]`.
+        coarse: The seeds' features `[B, C, ceil(H / cell_size), ceil(W / cell_size)]`.
+        cell_size: The side of a cell in pixels, or its (height, width).
+
+    Returns:
+        `[B, 9, H, W]` in at least float32, with 0 for seeds beyond the border.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> products = sg.nn.seed_products(torch.ones(1, 3, 4, 4), torch.ones(1, 3, 2, 2))
+        >>> products[0, :, 0, 0]  # The top left pixel has no seeds above it or to its left.
+        tensor([0., 0., 0., 0., 3., 3., 0., 3., 3.])
+    """
     return _checked(_ASSIGNMENT, [None, fine, coarse], cell_size)
 
 
 def seeds_to_pixels(assignment: Tensor, coarse: Tensor, cell_size: Cell = 2) -> Tensor:
-    """Each pixel's weighted sum of its nine seeds, `[B, C, H, W]`."""
+    """Upsample a coarse map: each pixel takes the weighted sum of its nine seeds.
+
+    Args:
+        assignment: `[B, 9, H, W]`, each pixel's weights for the 3x3 cells around its own, row by row.
+        coarse: A seed for each cell, `[B, C, ceil(H / cell_size), ceil(W / cell_size)]`. Seeds beyond it count as 0.
+        cell_size: The side of a cell in pixels, or its (height, width).
+
+    Returns:
+        `[B, C, H, W]` in at least float32.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> assignment = torch.zeros(1, 9, 1, 4)
+        >>> assignment[:, 4] = 1  # Every pixel chooses its own cell.
+        >>> sg.nn.seeds_to_pixels(assignment, torch.tensor([[[[5.0, 7.0]]]]))
+        tensor([[[[5., 5., 7., 7.]]]])
+    """
     return _checked(_FINE, [assignment, None, coarse], cell_size)
 
 
 def pixels_to_seeds(assignment: Tensor, fine: Tensor, cell_size: Cell = 2) -> Tensor:
-    """Each seed's weighted sum of the pixels that can choose it, `[B, C, h, w]`."""
+    """Downsample a fine map: each seed takes the weighted sum of the pixels that can choose it.
+
+    For a weighted mean, divide by the result for a map of ones.
+
+    Args:
+        assignment: `[B, 9, H, W]`, each pixel's weights for the 3x3 cells around its own, row by row.
+        fine: The pixels' values `[B, C, H, W]`.
+        cell_size: The side of a cell in pixels, or its (height, width).
+
+    Returns:
+        `[B, C, ceil(H / cell_size), ceil(W / cell_size)]` in at least float32.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> assignment = torch.zeros(1, 9, 1, 4)
+        >>> assignment[:, 4] = 1  # Every pixel chooses its own cell.
+        >>> sg.nn.pixels_to_seeds(assignment, torch.tensor([[[[1.0, 2.0, 3.0, 4.0]]]]))
+        tensor([[[[3., 7.]]]])
+    """
     return _checked(_COARSE, [assignment, fine, None], cell_size)
 
 

@@ -12,13 +12,31 @@ from spixgraph.nn.candidates import Cell, best_candidates, outside_grid, seed_pr
 def assign(
     fine: Tensor, seeds: Tensor, temperature: float = 0.07, *, hard: bool = False, cell_size: Cell = 2
 ) -> Tensor:
-    r"""Assign each pixel to the nine seeds around its cell by cosine similarity (eq. 5.4, or if `hard` 5.1).
+    r"""Assign each pixel to the nine seeds around its cell, by cosine similarity.
 
     .. math::
         A_{ij} = \operatorname{softmax}_j \left( \cos(x_i, s_j) / \tau \right)
 
-    Shapes:
-        fine `[B, C, H, W]`, seeds `[B, C, ceil(H / 2), ceil(W / 2)]` -> `[B, 9, H, W]`, 0 outside the grid
+    for pixel features x and seed features s.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
+
+    Args:
+        fine: The pixels' features `[B, C, H, W]`.
+        seeds: A seed for each cell, `[B, C, ceil(H / cell_size), ceil(W / cell_size)]`.
+        temperature: Tau. Lower gives more of the weight to the most similar seed.
+        hard: Give it all the weight. The pixel's own cell wins a tie, and no gradient passes.
+        cell_size: The side of a cell in pixels, or its (height, width).
+
+    Returns:
+        Probabilities `[B, 9, H, W]` over the 3x3 cells around each pixel's own, row by row, and 0 beyond the border.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> fine = torch.rand(1, 8, 6, 6)
+        >>> sg.nn.assign(fine, seeds=torch.nn.functional.avg_pool2d(fine, 2)).shape
+        torch.Size([1, 9, 6, 6])
     """
     if not temperature > 0:
         raise ValueError(f"temperature is {temperature}. Pass a positive number, or hard=True.")
@@ -35,17 +53,49 @@ def _length(maps: Tensor) -> Tensor:
 
 
 def decode(values: Tensor, assignments: Sequence[Tensor]) -> Tensor:
-    """Upsample `[B, C, h, w]` through assignments, the coarsest first (eq. 5.3). Each doubles the size."""
+    """Upsample a coarse map along the clusters that a network found, in place of bilinear upsampling.
+
+    At each step, a pixel takes the sum of its nine seeds' values, weighted by its assignment.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
+
+    Args:
+        values: `[B, C, h, w]`, such as logits at the coarsest level.
+        assignments: Results of `assign`, the coarsest first. Each is `[B, 9, H, W]` and doubles the size.
+
+    Returns:
+        `[B, C, H, W]`, at the size of the last assignment.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> assignments = [torch.rand(1, 9, side, side).softmax(1) for side in (4, 8)]
+        >>> sg.nn.decode(torch.rand(1, 5, 2, 2), assignments).shape
+        torch.Size([1, 5, 8, 8])
+    """
     for assignment in assignments:
         values = seeds_to_pixels(assignment, values)
     return values
 
 
 class Clustering(nn.Module):
-    """`assign` after a learned projection of each map.
+    """Learns how the pixels before a downsampling step cluster around the seeds after it.
 
-    Shapes:
-        fine `[B, fine_channels, H, W]`, seeds `[B, seed_channels, ceil(H / 2), ceil(W / 2)]` -> `[B, 9, H, W]`
+    Each map gets its own linear projection, and `assign` compares the two.
+
+    Paper: Suzuki, 2021, https://arxiv.org/abs/2103.03435
+
+    Args:
+        fine_channels: The channels of the map before the step.
+        seed_channels: The channels of the map after it.
+        channels: The width that both are projected to.
+        temperature: Divides the cosine similarities. Lower gives sharper assignments.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> sg.nn.Clustering(8, 16)(torch.rand(1, 8, 6, 6), torch.rand(1, 16, 3, 3)).shape
+        torch.Size([1, 9, 6, 6])
     """
 
     def __init__(self, fine_channels: int, seed_channels: int, channels: int = 64, temperature: float = 0.07) -> None:
@@ -55,5 +105,15 @@ class Clustering(nn.Module):
         self.project_seeds = nn.Linear(seed_channels, channels, bias=False)
 
     def forward(self, fine: Tensor, seeds: Tensor, hard: bool = False) -> Tensor:
+        """Assign each pixel to the nine seeds around it.
+
+        Args:
+            fine: `[B, fine_channels, H, W]`.
+            seeds: `[B, seed_channels, ceil(H / 2), ceil(W / 2)]`.
+            hard: Give each pixel wholly to its most similar seed.
+
+        Returns:
+            Probabilities `[B, 9, H, W]`, as `decode` takes them.
+        """
         fine, seeds = self.project_fine(fine.movedim(1, -1)), self.project_seeds(seeds.movedim(1, -1))
         return assign(fine.movedim(-1, 1), seeds.movedim(-1, 1), self.temperature, hard=hard)

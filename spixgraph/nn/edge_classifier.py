@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.utils import scatter
 
-from spixgraph.nn.explaining import Explainable, pair_weights
+from spixgraph.nn.explaining import Explainable, edge_mask, pair_weights
 from spixgraph.nn.indices import checked_edges
 
 
@@ -17,16 +17,30 @@ def mlp(in_channels: int, hidden_channels: int, out_channels: int) -> nn.Sequent
 class EdgeClassifier(Explainable):
     r"""Scores each edge, symmetrically in its two nodes. A positive logit means "merge".
 
-    Each round updates the state of every pair of neighbours, and then of every node:
+    Each round updates the state e of every pair of neighbours, and then the state h of every node:
 
     .. math::
         e_{ij} \leftarrow e_{ij} + f(e_{ij}, h_i + h_j, |h_i - h_j|), \qquad
         h_i \leftarrow h_i + g(h_i, \operatorname{mean}_j e_{ij}, \operatorname{mean}_j \sigma(w e_{ij}) h_j)
 
-    The two directions of an edge are one pair: their features are averaged and their logits are equal.
+    where f and g are small MLPs. The two directions of an edge are one pair: their features are averaged and
+    their logits are equal.
+
+    Args:
+        node_channels: The columns of `x`.
+        edge_channels: The columns of `edge_attr`. With 0, none need be passed.
+        hidden_channels: The width of the states.
+        num_layers: The number of rounds.
 
     Shapes:
-        x `[N, node_channels]`, edge_index `[2, E]`, edge_attr `[E, edge_channels]` -> `[E]`
+        x `[N, node_channels]`, edge_index `[2, E]`, edge_attr `[E, edge_channels]` -> logits `[E]`
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])  # Its edges are 0-1, 1-0, 1-2 and 2-1.
+        >>> classifier = sg.nn.EdgeClassifier(graph.num_node_features, graph.num_edge_features)
+        >>> classifier(graph.x, graph.edge_index, graph.edge_attr).shape
+        torch.Size([4])
     """
 
     def __init__(self, node_channels: int, edge_channels: int, hidden_channels: int = 96, num_layers: int = 3) -> None:
@@ -52,7 +66,24 @@ class EdgeClassifier(Explainable):
         return self.logits_and_states(x, edge_index, edge_attr)[0]
 
     def logits_and_states(self, x: Tensor, edge_index: Tensor, edge_attr: Tensor | None) -> tuple[Tensor, Tensor]:
-        """The logits `[E]`, and the final node states `[N, hidden_channels]`."""
+        """Score the edges, and also give the nodes' final states, for a head of your own.
+
+        Args:
+            x: `[N, node_channels]`.
+            edge_index: `[2, E]`.
+            edge_attr: `[E, edge_channels]`, or None if that is 0.
+
+        Returns:
+            The logits `[E]` and the states `[N, hidden_channels]`.
+
+        Example:
+            >>> import torch
+            >>> import spixgraph as sg
+            >>> classifier = sg.nn.EdgeClassifier(3, 0, hidden_channels=8)
+            >>> logits, states = classifier.logits_and_states(torch.rand(2, 3), torch.tensor([[0, 1], [1, 0]]), None)
+            >>> states.shape
+            torch.Size([2, 8])
+        """
         edge_index = checked_edges(edge_index, x.size(0))
         if edge_attr is None:
             edge_attr = x.new_empty(edge_index.size(1), 0)
@@ -68,7 +99,7 @@ class EdgeClassifier(Explainable):
         both_ways = torch.cat([pairs, pairs.flip(0)], 1)
         weight = None
         if self.explain:
-            weight = pair_weights(self.edge_mask(edge_index, x), edge_index, pair_of_edge, len(keys))[:, None]
+            weight = pair_weights(edge_mask(self, edge_index, x), edge_index, pair_of_edge, len(keys))[:, None]
 
         attributes = scatter(edge_attr, pair_of_edge, 0, len(keys), "mean")
         # The constant column lets a graph have no edge features at all.

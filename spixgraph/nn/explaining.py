@@ -11,12 +11,13 @@ from torch_geometric.utils import cumsum, scatter
 class Explainable(MessagePassing):
     """PyG would lay the mask over the messages in their order. These layers weigh each message themselves."""
 
-    def edge_mask(self, edge_index: Tensor, x: Tensor) -> Tensor:
-        """The explainer's weight `[E]` for each edge."""
-        return MessagePassing.explain_message(self, x.new_ones(edge_index.size(1), 1), x.size(0))[:, 0]
-
     def explain_message(self, inputs: Tensor) -> Tensor:
         return inputs
+
+
+def edge_mask(layer: Explainable, edge_index: Tensor, x: Tensor) -> Tensor:
+    """The explainer's weight `[E]` for each edge."""
+    return MessagePassing.explain_message(layer, x.new_ones(edge_index.size(1), 1), x.size(0))[:, 0]
 
 
 def pair_weights(weight: Tensor, edge_index: Tensor, pair_of_edge: Tensor, pairs: int) -> Tensor:

@@ -20,11 +20,25 @@ class Mask(NamedTuple):
 
 
 class Neighborhoods:
-    """A graph's K-hop masks, each computed when first needed. Pass it to layers in place of `edge_index`.
+    """The nodes within K hops of each node, searched once and shared between layers.
+
+    Pass it to `SuperpixelConv`, `DilatedSuperpixelConv` or `OffsetConv` in place of `edge_index`. Otherwise each
+    layer searches the graph again.
+
+    Args:
+        edge_index: `[2, E]`, of one graph or a batch.
+        num_nodes: The number of rows of `x`.
 
     Example:
-        >>> shared = Neighborhoods(batch.edge_index, batch.num_nodes)
-        >>> x = second(first(batch.x, shared, batch.slot), shared, batch.slot)
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 1, 2]])
+        >>> shared = sg.nn.Neighborhoods(graph.edge_index, graph.num_nodes)
+        >>> x = torch.rand(3, 8)
+        >>> for layer in (sg.nn.OffsetConv(8, 8, hops=2), sg.nn.OffsetConv(8, 4, hops=2)):
+        ...     x = layer(x, shared, graph.pos)
+        >>> x.shape
+        torch.Size([3, 4])
     """
 
     def __init__(self, edge_index: Tensor, num_nodes: int) -> None:
@@ -35,7 +49,22 @@ class Neighborhoods:
         self._masks: dict[tuple[int, bool], Mask] = {}
 
     def mask(self, hops: int, dilated: bool = False) -> Mask:
-        """The pairs at most `hops` apart, or if `dilated` exactly that far. Every node hears itself."""
+        """The pairs of nodes that are at most `hops` apart. Every node is also paired with itself.
+
+        Args:
+            hops: The most edges between the two nodes.
+            dilated: Keep only the pairs that are exactly that far apart, and each node with itself.
+
+        Returns:
+            A named tuple: `edge_index` `[2, P]` as (source, target) and sorted by target, and `first` `[N + 1]`,
+            where each target's pairs start.
+
+        Example:
+            >>> import spixgraph as sg
+            >>> graph = sg.labels_to_graph([[0, 1, 2]])
+            >>> sg.nn.Neighborhoods(graph.edge_index, 3).mask(2, dilated=True).edge_index.tolist()
+            [[0, 2, 1, 2, 0], [0, 0, 1, 2, 2]]
+        """
         key = as_count(hops, "hops"), bool(dilated) and hops > 1
         if key not in self._masks:
             search = _traceable_search if torch.compiler.is_compiling() else _search

@@ -11,7 +11,28 @@ from torch.nn import functional
 
 
 def ordinal_loss(logits: Tensor, depth: Tensor, near: float, far: float) -> Tensor:
-    """The K binary cross-entropies of `[B, K, H, W]`, summed, and averaged over the pixels with a depth above 0."""
+    """The loss for depth as K questions a pixel: does it lie beyond the middle of bin k?
+
+    The K bins divide the range from `near` to `far` evenly in log depth. A pixel's loss is the sum of its K binary
+    cross-entropies.
+
+    Paper: Fu et al., 2018, https://arxiv.org/abs/1806.02446
+
+    Args:
+        logits: `[B, K, H, W]`, positive for "beyond".
+        depth: The true depth `[B, H, W]`, with 0 where it is unknown.
+        near: Where the first bin starts, above 0 and in the unit of `depth`.
+        far: Where the last bin ends.
+
+    Returns:
+        A scalar, the mean over the pixels whose depth is known.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> sg.nn.ordinal_loss(torch.zeros(1, 4, 2, 2), torch.full((1, 2, 2), 3.0), near=1, far=16)  # 4 log 2.
+        tensor(2.7726)
+    """
     bins, known = logits.size(1), depth > 0
     place = (depth[known] / near).log() * (bins / math.log(far / near))
     beyond = place[:, None] > torch.arange(bins, device=logits.device) + 0.5
@@ -22,5 +43,25 @@ def ordinal_loss(logits: Tensor, depth: Tensor, near: float, far: float) -> Tens
 
 
 def ordinal_depth(logits: Tensor, near: float, far: float) -> Tensor:
-    """The depth `[B, H, W]` that the count of positive logits stands for."""
+    """Turn logits that were trained with `ordinal_loss` into depth.
+
+    With k of a pixel's K logits positive, its depth is `near * (far / near) ** (k / K)`.
+
+    Paper: Fu et al., 2018, https://arxiv.org/abs/1806.02446
+
+    Args:
+        logits: `[B, K, H, W]`.
+        near: Where the first bin starts, as in training.
+        far: Where the last bin ends, as in training.
+
+    Returns:
+        The depth `[B, H, W]`, from `near` to `far`.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> logits = torch.tensor([3.0, 1.0, -1.0, -3.0]).view(1, 4, 1, 1)
+        >>> sg.nn.ordinal_depth(logits, near=1, far=16)
+        tensor([[[4.]]])
+    """
     return near * (far / near) ** ((logits > 0).sum(1) / logits.size(1))

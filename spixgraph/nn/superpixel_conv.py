@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from spixgraph.core.arrays import as_count
 from spixgraph.nn.basis_sums import basis_sums
-from spixgraph.nn.explaining import Explainable, path_weights
+from spixgraph.nn.explaining import Explainable, edge_mask, path_weights
 from spixgraph.nn.indices import in_range, is_integer
 from spixgraph.nn.neighborhoods import Mask, Neighborhoods
 from spixgraph.nn.pooling import use_kernels
@@ -43,7 +43,7 @@ class _MaskedConv(Explainable):
         if not self.explain:
             return mask, None
         edges = shared.edge_index.long()
-        return mask, path_weights(self.edge_mask(edges, x), edges, mask.edge_index, len(x), self.hops)[:, None]
+        return mask, path_weights(edge_mask(self, edges, x), edges, mask.edge_index, len(x), self.hops)[:, None]
 
     def _blend(self, x: Tensor, mask: Mask, bases: Tensor, explained: Tensor | None) -> Tensor:
         """Sum once for each column of `bases` `[E, P]`, and then mix the channels."""
@@ -75,21 +75,35 @@ class _MaskedConv(Explainable):
 
 
 class SuperpixelConv(_MaskedConv):
-    r"""The superpixel convolution of Suzuki's thesis, eq. 4.23 and 4.31.
+    r"""A convolution over superpixels, with its own weights for each direction in their seed grid.
 
     .. math::
         x'_i = b + \sum_{j:\, d(i, j) \le K} x_j C_{(s_j - s_i) \bmod M}, \qquad C_m = \sum_p B_{mp} T_p
 
-    for hop distance d and slots s. An offset is one direction only if all graphs share one `grid_shape`.
+    for hop distance d and slots s. A node's slot is its cell in the seed grid, counted row by row. A difference of
+    slots means one direction only if all graphs share that grid, so build them with the same `grid_shape=`.
+
+    Paper: Suzuki, "Convolutional Neural Networks with Superpixels", 2021, eq. 4.23 and 4.31
 
     Args:
+        in_channels: The columns of `x`.
+        out_channels: The columns of the result.
         num_slots: M, the number of cells in the seed grid.
-        hops: K.
-        num_bases: P. Then `bases` is B `[M, P]` and `weight` is T `[P, in, out]`. With None, `weight`
-            is C `[M, in, out]`.
+        hops: K, how many edges away a neighbour may be.
+        num_bases: P, the number of matrices that all M offsets blend, which saves weights. Then `bases` is B
+            `[M, P]` and `weight` is T `[P, in, out]`. With None, `weight` is C `[M, in, out]`.
+        bias: Add the learned b.
 
     Shapes:
         x `[N, in_channels]`, edge_index `[2, E]` or a `Neighborhoods`, slot `[N]` -> `[N, out_channels]`
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> graph = sg.image_to_graph(np.zeros((16, 16, 3), np.uint8), grid_shape=(4, 4))
+        >>> layer = sg.nn.SuperpixelConv(graph.num_node_features, 8, num_slots=16, num_bases=4)
+        >>> layer(graph.x, graph.edge_index, graph.slot).shape
+        torch.Size([16, 8])
     """
 
     _dilated = False
@@ -137,7 +151,34 @@ class SuperpixelConv(_MaskedConv):
 
 
 class DilatedSuperpixelConv(SuperpixelConv):
-    """`SuperpixelConv` over the node itself and those exactly `hops` away (eq. 4.27)."""
+    r"""`SuperpixelConv` over the node itself and the ring of nodes exactly `hops` away, which sees further for less.
+
+    .. math::
+        x'_i = b + \sum_{j:\, d(i, j) \in \{0, K\}} x_j C_{(s_j - s_i) \bmod M}
+
+    for hop distance d and slots s. Build all graphs with the same `grid_shape=`, which gives them `slot`.
+
+    Paper: Suzuki, "Convolutional Neural Networks with Superpixels", 2021, eq. 4.27
+
+    Args:
+        in_channels: The columns of `x`.
+        out_channels: The columns of the result.
+        num_slots: M, the number of cells in the seed grid.
+        hops: K, the ring's distance in edges.
+        num_bases: Blend the M matrices C from this many, which saves weights. With None, each is learned.
+        bias: Add the learned b.
+
+    Shapes:
+        x `[N, in_channels]`, edge_index `[2, E]` or a `Neighborhoods`, slot `[N]` -> `[N, out_channels]`
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> graph = sg.image_to_graph(np.zeros((16, 16, 3), np.uint8), grid_shape=(4, 4))
+        >>> layer = sg.nn.DilatedSuperpixelConv(graph.num_node_features, 8, num_slots=16, hops=2)
+        >>> layer(graph.x, graph.edge_index, graph.slot).shape
+        torch.Size([16, 8])
+    """
 
     _dilated = True
 
@@ -154,21 +195,32 @@ class DilatedSuperpixelConv(SuperpixelConv):
 
 
 class OffsetConv(_MaskedConv):
-    r"""A superpixel convolution whose bases are a learned function of the centroids' offset.
+    r"""A convolution over superpixels whose weights depend on where each neighbour's centroid lies.
 
     .. math::
-        x'_i = b + n_i^{-1/2} \sum_{j} \sum_p f_p\left(\frac{p_j - p_i}{r_i}\right) x_j T_p
+        x'_i = b + n_i^{-1/2} \sum_{j} \sum_k f_k\left(\frac{p_j - p_i}{r_i}\right) x_j T_k
 
-    over the n nodes j that node i hears, whose mean distance from it is r. It needs no slots, and does
+    The sum is over n nodes j: node i and its neighbours, whose mean distance from it is r. A small MLP f turns the
+    offset between centroids p into a blend of the matrices T. Unlike `SuperpixelConv` it needs no slots, and does
     not depend on the order of the nodes or the scale of the image.
 
     Args:
-        hops: Hear the nodes up to this many hops away.
-        dilated: Hear only the node itself and those exactly `hops` away.
+        in_channels: The columns of `x`.
+        out_channels: The columns of the result.
+        hops: How many edges away a neighbour may be.
+        num_bases: The number of matrices T.
+        bias: Add the learned b.
+        dilated: Use only the node itself and those exactly `hops` away.
         dim: 2, or 3 for a volume.
 
     Shapes:
         x `[N, in_channels]`, edge_index `[2, E]` or a `Neighborhoods`, pos `[N, dim]` -> `[N, out_channels]`
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 1], [2, 2, 1]])
+        >>> sg.nn.OffsetConv(graph.num_node_features, 8)(graph.x, graph.edge_index, graph.pos).shape
+        torch.Size([3, 8])
     """
 
     def __init__(

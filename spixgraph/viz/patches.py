@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image, ImageDraw
 
 from spixgraph.core.arrays import as_count, to_numpy
 from spixgraph.core.resize import resized_labels
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.patches import PatchCutter, regions_behind
 from spixgraph.graph.reading import graph_edges, one_way
+from spixgraph.io.inputs import ImageLike
 from spixgraph.metrics.superpixels import boundaries
 
 if TYPE_CHECKING:
@@ -19,14 +21,28 @@ if TYPE_CHECKING:
 _SIDE, _GAP, _CAPTION = 128, 6, 26
 
 
-def draw_patches(graph: RegionGraph, image: Any, merge: Any, columns: int = 8) -> np.ndarray:
-    """A row of patches whose regions stay apart, over a row of those that merge, as in Figure 2 of DMMSS.
+def draw_patches(graph: RegionGraph, image: ImageLike, merge: ArrayLike, columns: int = 8) -> np.ndarray:
+    """Show what the DMMSS model sees: a row of patches whose regions stay apart, over a row of those that merge.
 
     Red is the boundary between the two regions, and white their border with what is inpainted.
 
     Args:
+        graph: One graph, with its pixel map.
+        image: Its grey or RGB image.
         merge: `[E]` targets or probabilities, where 0.5 or more means "merge". NaN leaves an edge out.
         columns: The most patches in a row, taken evenly from the edges.
+
+    Returns:
+        Uint8 RGB `[320, 134 * columns + 6, 3]`.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> labels = np.tile([0, 0, 1, 1], (4, 1))
+        >>> image = np.dstack([200 * labels] * 3).astype(np.uint8)
+        >>> graph = sg.labels_to_graph(labels, image)
+        >>> sg.viz.draw_patches(graph, image, sg.merge_targets(graph, labels), columns=1).shape
+        (320, 140, 3)
     """
     edge_index, values = graph_edges(graph), to_numpy(merge)
     if values.shape != edge_index.shape[1:]:

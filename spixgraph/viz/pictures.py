@@ -13,9 +13,10 @@ from spixgraph.core.arrays import as_labels, check_same_size, to_numpy
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.resize import resized_labels
 from spixgraph.core.runs import OUTSIDE, numbered
+from spixgraph.core.types import ArrayLike
 from spixgraph.graph.reading import graph_edges, graph_rows, mean_columns, one_way
 from spixgraph.io.files import PathLike, replacing
-from spixgraph.io.inputs import load_image, unmasked
+from spixgraph.io.inputs import ImageLike, load_image, unmasked
 from spixgraph.metrics.superpixels import boundaries
 from spixgraph.viz.tints import region_tints
 
@@ -26,14 +27,44 @@ _YELLOW, _WHITE = (255, 230, 0), (255, 255, 255)
 _GRAPH_SIDE = 1200
 
 
-def draw_boundaries(image: Any, labels: Any, color: tuple[int, int, int] = _YELLOW) -> np.ndarray:
-    """The image with the outlines of a label map."""
+def draw_boundaries(image: ImageLike, labels: ArrayLike, color: tuple[int, int, int] = _YELLOW) -> np.ndarray:
+    """Draw the outlines of a label map over its image.
+
+    Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        labels: The label map `[H, W]`.
+        color: The outlines' red, green and blue, from 0 to 255.
+
+    Returns:
+        Uint8 RGB `[H, W, 3]`.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> picture = sg.viz.draw_boundaries(np.zeros((1, 4), np.uint8), [[0, 0, 1, 1]], color=(255, 0, 0))
+        >>> picture[..., 0].tolist()
+        [[0, 255, 0, 0]]
+    """
     array = as_labels(labels)
     return _outlined(_background(image, array).copy(), array, color)
 
 
-def draw_segments(image: Any, labels: Any) -> np.ndarray:
-    """The image with each region outlined, and tinted unlike its neighbours. Label -1 gets no tint."""
+def draw_segments(image: ImageLike, labels: ArrayLike) -> np.ndarray:
+    """Draw each region over the image, outlined and tinted unlike its neighbours.
+
+    Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        labels: The label map `[H, W]`. Label -1 gets no tint.
+
+    Returns:
+        Uint8 RGB `[H, W, 3]`.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> sg.viz.draw_segments(np.zeros((2, 3), np.uint8), [[0, 0, 1], [2, 2, 1]]).shape
+        (2, 3, 3)
+    """
     array = as_labels(labels)
     faded = (np.arange(256) * 165 // 255).astype(np.uint8)[_background(image, array)]
     runs, values = numbered(array)
@@ -41,14 +72,41 @@ def draw_segments(image: Any, labels: Any) -> np.ndarray:
     return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
 
 
-def draw_levels(image: Any, levels: Sequence[Any]) -> np.ndarray:
-    """The image with the outlines of each graph or label map, one below the other."""
+def draw_levels(image: ImageLike, levels: Sequence[RegionGraph | ArrayLike]) -> np.ndarray:
+    """Draw the outlines of several segmentations of one image, one below the other.
+
+    Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        levels: L graphs or label maps `[H, W]`, such as `bridge.levels_to_graphs` gives for one image.
+
+    Returns:
+        Uint8 RGB `[L * H, W, 3]`.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> fine, coarse = [[0, 1, 2, 3]], [[0, 0, 1, 1]]
+        >>> sg.viz.draw_levels(np.zeros((1, 4), np.uint8), [fine, coarse]).shape
+        (2, 4, 3)
+    """
     maps = [to_numpy(getattr(each, "label_map", each)) for each in levels]
     return np.vstack([draw_boundaries(image, each[0] if each.ndim == 3 and len(each) == 1 else each) for each in maps])
 
 
-def draw_contours(contours: Any) -> np.ndarray:
-    """A map from `Hierarchy.contours` on white: the stronger the darker, and the strongest black."""
+def draw_contours(contours: ArrayLike) -> np.ndarray:
+    """Draw contours on white: the stronger the darker, and the strongest black.
+
+    Args:
+        contours: Strengths `[H, W]`, such as `hierarchy.contours()`.
+
+    Returns:
+        Uint8 RGB `[H, W, 3]`.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.viz.draw_contours([[0.0, 0.1, 0.5]])[..., 0].tolist()
+        [[255, 204, 0]]
+    """
     strength = to_numpy(contours).astype(np.float32)
     if strength.ndim != 2 or not strength.size or np.isnan(strength).any():
         raise ValueError(
@@ -59,8 +117,20 @@ def draw_contours(contours: Any) -> np.ndarray:
     return np.dstack([255 - _thickened(darkness)] * 3)
 
 
-def draw_depth(depth: Any) -> np.ndarray:
-    """Near as bright and far as dark, over the map's own range. Missing depths are white."""
+def draw_depth(depth: ArrayLike) -> np.ndarray:
+    """Draw near as bright and far as dark, over the map's own range.
+
+    Args:
+        depth: `[H, W]`. Pixels that are NaN, infinite or masked are drawn white.
+
+    Returns:
+        Uint8 RGB `[H, W, 3]`.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> sg.viz.draw_depth([[1.0, 2.0, float("nan")]])[0, 2].tolist()
+        [255, 255, 255]
+    """
     from matplotlib import colormaps
 
     values = np.ma.masked_invalid(depth if isinstance(depth, np.ma.MaskedArray) else to_numpy(depth))
@@ -72,15 +142,30 @@ def draw_depth(depth: Any) -> np.ndarray:
 
 
 def draw_graph(
-    graph: RegionGraph, image: Any = None, *, node_values: Any = None, edge_values: Any = None, cmap: str = "viridis"
+    graph: RegionGraph,
+    image: ImageLike | None = None,
+    *,
+    node_values: ArrayLike | str | None = None,
+    edge_values: ArrayLike | str | None = None,
+    cmap: str = "viridis",
 ) -> np.ndarray:
-    """The graph over its image, scaled to 1,200 pixels along the longer side.
+    """Draw a graph's nodes and edges over its image.
 
     Args:
-        image: Without one, regions are filled with their mean colours.
+        graph: One 2-D graph, with its pixel map.
+        image: Its image. Without one, regions are filled with their mean colours.
         node_values: `[N]` values, or the name of a column or key, that colour the regions.
         edge_values: `[E]` values, or the name of a column or key, that colour the edges.
         cmap: A Matplotlib colour map. A bar at the side gives its scale.
+
+    Returns:
+        Uint8 RGB `[h, w, 3]`: the image scaled to 1,200 pixels along its longer side, and 110 wider for each bar.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 1, 1, 1, 2]])
+        >>> sg.viz.draw_graph(graph, node_values="area").shape
+        (200, 1310, 3)
     """
     from matplotlib.backends.backend_agg import FigureCanvasAgg
     from matplotlib.collections import LineCollection
@@ -127,7 +212,21 @@ def draw_graph(
 
 
 def mean_colors(graph: RegionGraph) -> np.ndarray:
-    """Each region filled with its mean colour, or with grey if the graph has no `mean_*` columns."""
+    """Fill each region with its mean colour.
+
+    Args:
+        graph: A graph with its pixel map. Without the "color" feature, all regions are grey.
+
+    Returns:
+        Uint8 RGB `[H, W, 3]`.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 1]], np.array([[10, 30, 200]], np.uint8))
+        >>> sg.viz.mean_colors(graph)[..., 0].tolist()
+        [[20, 20, 200]]
+    """
     labels, means = to_numpy(graph.label_map), mean_columns(graph)
     if means is None or not len(means):
         return np.full((*labels.shape, 3), 160, np.uint8)
@@ -136,7 +235,20 @@ def mean_colors(graph: RegionGraph) -> np.ndarray:
 
 
 def save_picture(path: PathLike, picture: np.ndarray) -> None:
-    """Write a picture as PNG, JPEG or WebP, by the path's suffix."""
+    """Write a picture to a file. For a label map, use `write_labels`.
+
+    Args:
+        path: Its suffix chooses the format: `.png`, `.jpg`, `.jpeg` or `.webp`.
+        picture: Uint8 RGB `[H, W, 3]`, as the `draw_*` functions return it.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.viz.save_picture(f"{folder}/depth.png", sg.viz.draw_depth([[1.0, 2.0]]))
+        ...     sg.read_image(f"{folder}/depth.png").shape
+        (1, 2, 3)
+    """
     formats = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
     if Path(path).suffix.lower() not in formats:
         raise ValueError(f"cannot write {path}: a picture's name ends in {', '.join(formats)}.")

@@ -12,7 +12,19 @@ from spixgraph.metrics.reliability import Calibration
 
 
 def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None:
-    """One small chart for each metric, against the epoch."""
+    """Write one small chart for each metric, against the epoch.
+
+    Args:
+        history: A dict for each epoch, with "epoch" and the value of each metric.
+        path: The PNG file to write.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> history = [{"epoch": 1, "loss": 0.9}, {"epoch": 2, "loss": 0.4}]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.viz.plot_history(history, f"{folder}/history.png")
+    """
     names = [name for name in history[0] if name != "epoch"]
     columns = min(len(names), 4)
     rows = math.ceil(len(names) / columns)
@@ -26,7 +38,20 @@ def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None
 
 
 def plot_precision_recall(curves: Mapping[str, tuple[Sequence[float], Sequence[float]]], path: PathLike) -> None:
-    """One line for each model's (precisions, recalls)."""
+    """Write a chart of precision against recall, with a line for each model.
+
+    Args:
+        curves: By each model's name, its precisions and its recalls at rising thresholds, such as the curves of
+            `metrics.evaluate_foreground`. A line ends at its highest precision.
+        path: The PNG file to write.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> curves = {"mine": ([0.5, 0.8, 0.9], [1.0, 0.7, 0.3])}
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.viz.plot_precision_recall(curves, f"{folder}/curves.png")
+    """
     figure = Figure((5.5, 4.5), dpi=110, layout="constrained")
     axes = figure.add_subplot(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1))
     lines = []
@@ -39,7 +64,21 @@ def plot_precision_recall(curves: Mapping[str, tuple[Sequence[float], Sequence[f
 
 
 def plot_reliability(calibrations: Mapping[str, Calibration], path: PathLike) -> None:
-    """One line for each model's `metrics.calibration`, above the share of its predictions in each bin."""
+    """Write a chart of how often events happen against their predicted probability, with a line for each model.
+
+    A well-calibrated model follows the diagonal. A panel below shows the share of predictions in each bin.
+
+    Args:
+        calibrations: By each model's name, its result from `metrics.calibration`.
+        path: The PNG file to write.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> calibration = sg.metrics.calibration([0.1, 0.6, 0.9], [0, 1, 1])
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.viz.plot_reliability({"mine": calibration}, f"{folder}/reliability.png")
+    """
     figure = Figure((5, 5.5), dpi=110, layout="constrained")
     axes, below = figure.subplots(2, sharex=True, height_ratios=(4, 1))
     axes.plot((0, 1), (0, 1), color="grey", linestyle=":")
