@@ -105,7 +105,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile `function` on first use, and keep the machine code on disk."""
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError):  # With no writable cache folder, each process compiles for itself.
-        compiled._cache = _Cache(function)
+        compiled._cache = _Cache(function)  # The public `cache=True` keeps stale code, and fails on a damaged file.
     KERNELS.append(compiled)
     return compiled
 

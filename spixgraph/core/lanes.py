@@ -28,7 +28,7 @@ class _LanesModel(models.PrimitiveModel):
 
 def _pointer(context: Any, builder: Any, array_type: Any, array: Any, offset: Any) -> Any:
     view = context.make_array(array_type)(context, builder, array)
-    if context.enable_boundscheck:
+    if context.enable_boundscheck:  # Numba checks only its own indexing, and has no public way to add a check.
         cgutils.do_boundscheck(context, builder, builder.add(offset, offset.type(WIDTH - 1)), view.nitems)
     vector = context.get_value_type(Lanes(array_type.dtype))
     return builder.bitcast(builder.gep(view.data, [offset]), vector.as_pointer())
@@ -69,7 +69,7 @@ def splat(_: Any, value: Any) -> Any:
 
 def _multiply_add(builder: Any, a: Any, b: Any, start: Any) -> Any:
     name = f"llvm.fmuladd.v{WIDTH}{a.type.element.intrinsic_name}"
-    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
+    function = builder.module.declare_intrinsic(name, fnty=ir.FunctionType(a.type, [a.type] * 3))
     return builder.call(function, [a, b, start])
 
 

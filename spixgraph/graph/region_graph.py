@@ -122,9 +122,10 @@ class RegionGraph(Data):
 
     def __init__(self, *args: Tensor | None, **values: object) -> None:
         super().__init__()
+        # Transforms ask the storage which keys are per edge, and PyG has no public way to choose its class.
         self.__dict__["_store"] = RegionStorage(_parent=self)
         if args or values:
-            self._store.update(Data(*args, **values)._store)
+            self._store.update(Data(*args, **values).to_dict())
 
     @classmethod
     def from_arrays(cls, values: Mapping[str, Any]) -> RegionGraph:
@@ -143,7 +144,7 @@ class RegionGraph(Data):
             RegionGraph(x=[2, 3], edge_index=[2, 2])
         """
         graph = cls()
-        graph._store._mapping = {  # Setting keys one by one takes longer than a thumbnail's whole SLIC.
+        graph._store._mapping = {  # Setting keys one by one makes reading a small graph a third slower.
             key: torch.from_numpy(value) if isinstance(value, np.ndarray) else value for key, value in values.items()
         }
         return graph
@@ -180,6 +181,7 @@ class RegionGraph(Data):
 
     @property
     def pixel_mask(self) -> Tensor:
+        # Only `_slice_dict` says which graphs of a batch had a mask.
         stored, slices = self._store.pixel_mask, getattr(self, "_slice_dict", {}).get("pixel_mask")
         if slices is None or len(stored) != slices[-1] or "image_size" not in self._store:
             return stored
@@ -253,4 +255,5 @@ class RegionGraph(Data):
         return subset.long()
 
 
+# Every pickled `Data` names PyG's two attribute classes, which it does not export.
 torch.serialization.add_safe_globals([RegionGraph, RegionStorage, Columns, DataTensorAttr, DataEdgeAttr])

@@ -17,15 +17,28 @@ def is_integer(values: Any) -> bool:
 def in_range(values: Tensor, name: str, count: int, advice: str, least: int = 0) -> Tensor:
     """Integers as int64, if they lie from `least` to `count - 1`. `advice` ends the error's message."""
     values = values.long()
-    if torch.compiler.is_compiling():
-        inside = (values >= least) & (values < count)
-        torch._assert_async(inside.all(), f"{name} is out of range. {advice}")
-        return values.where(inside, least)  # Compiled code may index before it asserts.
+    if torch.compiler.is_compiling():  # Adding the check's zero keeps it in the graph, and before any indexing.
+        return values + _traceable_check(values, name, count, advice, least)
+    _check(values, name, count, advice, least)
+    return values
+
+
+def _check(values: Tensor, name: str, count: int, advice: str, least: int) -> None:
     if values.numel():
         low, high = torch.stack(values.aminmax()).tolist()
         if low < least or high >= count:
             raise out_of_range(name, low, high, least, count, advice)
-    return values
+
+
+@torch.library.custom_op("spixgraph::check_range", mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,))
+def _traceable_check(values: Tensor, name: str, count: int, advice: str, least: int) -> Tensor:
+    _check(values, name, count, advice, least)
+    return values.new_zeros(())
+
+
+@_traceable_check.register_fake
+def _shape(values: Tensor, *_: Any) -> Tensor:
+    return values.new_empty(())
 
 
 def check_edge_shape(edge_index: Any) -> None:

@@ -81,6 +81,15 @@ def test_an_in_memory_dataset_keeps_each_graphs_mask(mixed, tmp_path):
             assert torch.equal(loaded.label_map, graph.label_map)
 
 
+def test_a_graph_from_arrays_shares_them_and_equals_one_made_key_by_key():
+    arrays = {"x": np.zeros((2, 1), np.float32), "edge_index": np.array([[0, 1], [1, 0]])}
+    graph = sg.RegionGraph.from_arrays(arrays)
+    arrays["x"] += 1
+    expected = sg.RegionGraph(torch.ones(2, 1), edge_index=torch.tensor([[0, 1], [1, 0]]))
+    assert_same_graph(Batch.from_data_list([graph, graph])[1], expected)
+    assert graph.is_node_attr("x") and graph.to_dict().keys() == arrays.keys()
+
+
 def test_the_pixel_map_is_no_edge_attribute_when_the_sizes_agree():
     graph = sg.labels_to_graph([[2, 0, 0, 1]])
     assert graph.num_edges == len(graph.pixel_index)
