@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import spixgraph as sg
-from spixgraph.pipelines.graph_fcn import make_fcn
+from spixgraph.bridge.graph_fcn import make_fcn
 
 GROUPS = (
     {

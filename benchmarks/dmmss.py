@@ -16,20 +16,24 @@ from scipy.sparse.linalg import spsolve
 
 import spixgraph as sg
 from spixgraph.datasets.folders import FolderSource
+from spixgraph.datasets.samples import Reading
 from spixgraph.graph.features.pairing import contour_map
 from spixgraph.graph.laplace import fill
 from spixgraph.graph.patches import PatchCutter
 from spixgraph.merge.two_stage import Gates
-from spixgraph.training.dmmss import case_of
-from spixgraph.training.gates import Trials, in_threads
-from spixgraph.training.pixels import LabelledImages
+from spixgraph.training.data.images import LabelledImages
+from spixgraph.training.tasks.dmmss import case_of
+from spixgraph.training.tasks.gates import Trials, in_threads
 
 FIRST_GATES = [field.name for field in fields(Gates) if field.name.startswith("first_")]
 
 
 def cases(segmenter, split, method=None):
     samples = [each for each in FolderSource(data_folder("BSDS500")) if each.split == split]
-    images, recipe = LabelledImages(samples, segmenter.recipe, None), method and segmenter.recipe.changed(method=method)
+    images, recipe = (
+        LabelledImages(samples, segmenter.recipe, Reading()),
+        method and segmenter.recipe.changed(method=method),
+    )
     return in_threads(partial(case_of, segmenter, images, recipe=recipe), range(len(images)))
 
 
@@ -64,7 +68,7 @@ def ablations(arguments):
     row("Gradient contours", gradient)
     for folder in arguments.other:
         other = sg.Segmenter.from_pretrained(folder)
-        network = other.config["network"]
+        network = other.record.network
         row(f"Depth: {network['stages']} stages of `{network['backbone']}`", other, gates=other.gates, passes=0)
     row("One stage: the second alone", gates=replace(model.gates, first_area=0), fixed=FIRST_GATES)
     never = {"area": 0, "score": 1, "contact_rate": 1, "texture": 0, "color": 0}  # The second stage passes nothing.
@@ -112,7 +116,7 @@ def speed(arguments):
     report("One image", race({"dmmss": model}, images, 3))
     for count in (100, model.recipe.n_segments):
         recipe = replace(model.recipe, n_segments=count)
-        cutters = [PatchCutter(recipe.regions(image), model.config["size"]) for image in images[:3]]
+        cutters = [PatchCutter(recipe.regions(image), model.record.size) for image in images[:3]]
         batches = [each.unfilled(each.edges, each.squares(each.edges)) for each in cutters]
         runners = {"spixgraph": fill_batch, "SciPy's spsolve": solve_batch}
         report(f"Inpainting an image's patches, with {count} superpixels", race(runners, batches, 3))

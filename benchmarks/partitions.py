@@ -16,7 +16,7 @@ import spixgraph as sg
 from spixgraph.core.overlap import Overlap
 from spixgraph.metrics.benchmark import Benchmark, even_thresholds, summarise
 from spixgraph.metrics.regions import overlaps, score_groupings
-from spixgraph.training.cuts import quality
+from spixgraph.training.tasks.cuts import quality
 
 THRESHOLDS = even_thresholds(49)
 SOLVERS: dict[str, Callable[..., np.ndarray]] = {

@@ -1,12 +1,14 @@
 """PyG transforms."""
 
-from typing import Any
+from typing import Unpack
 
 from torch_geometric.transforms import BaseTransform
 
 from spixgraph.core.fingerprint import digest
 from spixgraph.graph.recipe import Recipe
+from spixgraph.graph.recipe_fields import MethodFields, lists_fields
 from spixgraph.graph.region_graph import RegionGraph
+from spixgraph.io.inputs import ImageLike
 
 
 class ToRegionGraph(BaseTransform):
@@ -17,18 +19,27 @@ class ToRegionGraph(BaseTransform):
     Args:
         n_segments: The number of superpixels, by default 600 or the recipe's.
         recipe: A recipe to start from.
-        **options: Any other field of `Recipe`.
+        **fields: Any other field of `Recipe`.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> sg.transforms.ToRegionGraph(n_segments=100)(image).num_nodes
+        100
     """
 
-    def __init__(self, n_segments: int | None = None, *, recipe: Recipe | None = None, **options: Any) -> None:
-        if n_segments is not None:
-            options["n_segments"] = n_segments
-        self.recipe = (recipe or Recipe()).changed(**options)
+    @lists_fields(MethodFields.__annotations__)
+    def __init__(
+        self, n_segments: int | None = None, *, recipe: Recipe | None = None, **fields: Unpack[MethodFields]
+    ) -> None:
+        count = {} if n_segments is None else {"n_segments": n_segments}
+        self.recipe = (recipe or Recipe()).changed(**count, **fields)
 
-    def __call__(self, image: Any) -> RegionGraph:
+    def __call__(self, image: ImageLike) -> RegionGraph:
         return self.forward(image)  # The base class would copy the whole image first.
 
-    def forward(self, image: Any) -> RegionGraph:
+    def forward(self, image: ImageLike) -> RegionGraph:
         return self.recipe(image)
 
     def __repr__(self) -> str:

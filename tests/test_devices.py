@@ -134,15 +134,18 @@ def test_bfloat16_follows_onednns_limit(monkeypatch):
 
 def test_processes_do_not_exchange_buffers_at_each_step(tmp_path, monkeypatch):
     class Scaling(Task):
-        def loss(self, model, indices):
+        def batch(self, indices):
+            return torch.randn(4, 2)
+
+        def loss(self, model, batch):
             assert not model.will_sync_module_buffers()
-            return model(torch.randn(4, 2)).sum()
+            return model(batch).sum()
 
         def validate(self):
             return {"score": 0.0}
 
-    task = Scaling(range(2), None, torch.device("cpu"), {})
-    task.model = nn.BatchNorm1d(2)
+    task = Scaling(sg.models.ModelRecord("scaling"), None, torch.device("cpu"))
+    task.train, task.network = range(2), nn.BatchNorm1d(2)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     distributed.init_process_group("gloo", store=distributed.HashStore(), rank=0, world_size=1)
     try:

@@ -15,7 +15,6 @@ from scipy.io import savemat
 import spixgraph as sg
 from spixgraph.cli import app
 from spixgraph.datasets.store import is_store
-from spixgraph.training import tasks
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
@@ -72,12 +71,11 @@ def users_folder(tmp_path, monkeypatch):
         (folder := tmp_path / "BSDS500" / "groundTruth" / split).mkdir(parents=True)
         savemat(folder / f"{seed}.mat", {"groundTruth": np.array([[{"Segmentation": truth + 1}]], object)})
 
-    def briefly(task, data, output, train=tasks.train, **options):
+    def briefly(task, data, output, train=sg.training.train, **options):
         short = {"epochs": 1} if is_store(data) else {"epochs": 1, "variants": 1}
         return train(task, data, output, **(options | short | ({"crop": 64} if task == "semantic" else {})))
 
-    for module in (sg.training, tasks):  # In this order, or the lazy export would keep the stand-in.
-        monkeypatch.setattr(module, "train", briefly)
+    monkeypatch.setattr(sg.training, "train", briefly)
     monkeypatch.setattr(sg.superpixels, "rim_assignment", partial(sg.superpixels.rim_assignment, steps=5))
 
 
@@ -102,7 +100,10 @@ def test_the_other_shell_samples_parse(line):
     name, *rest = arguments(line)
     given = typer.main.get_command(app).commands[name].make_context(name, rest).params
     if name == "train":
-        known = {*tasks.find_task(given["task"]).options, *sg.training.Settings.__dataclass_fields__}
+        known = {
+            *sg.training.find_task(given["task"]).Options.__dataclass_fields__,
+            *sg.training.Settings.__dataclass_fields__,
+        }
         assert {each.partition("=")[0] for each in given["option"] or ()} <= known
 
 

@@ -16,7 +16,7 @@ from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.nn.candidates import Cell
 from spixgraph.nn.pooling import pool_pixels, unpool_pixels
-from spixgraph.superpixels.connect import split_pieces
+from spixgraph.superpixels.kernels.connect import split_pieces
 
 
 def assignments_to_graph(

@@ -13,6 +13,8 @@ def build(
     output: options.Output,
     masks: options.Masks = None,
     ignore: options.Ignore = None,
+    binarize: options.Binarize = False,
+    palette: options.Palette = None,
     recipe: options.RecipeName = None,
     segments: options.Segments = None,
     grid: options.Grid = None,
@@ -20,17 +22,19 @@ def build(
     method_option: options.MethodOptions = None,
     node_features: options.NodeFeatures = None,
     edge_features: options.EdgeFeatures = None,
-    edges: Annotated[str | None, Option(help="adjacency, knn:K or radius:PIXELS.")] = None,
-    connectivity: Annotated[int | None, Option(help="1 for shared sides, 2 for corners too.")] = None,
-    volume: Annotated[bool, Option("--volume", help="The images are 3-D TIFF stacks.")] = False,
+    edges: options.Edges = None,
+    connectivity: options.Connectivity = None,
+    volume: options.Volume = False,
+    bands: options.Bands = None,
+    eight_bit: options.EightBit = False,
     half: Annotated[bool, Option("--half", help="Store node features as float16.")] = False,
     backbone_folder: options.BackboneFolder = None,
-    device: Annotated[str | None, Option(help="Where a backbone runs, such as cuda.")] = None,
+    device: Annotated[str | None, Option(help="Where networks run, such as cuda.")] = None,
     workers: Annotated[int | None, Option(help="How many images to work on at once.")] = None,
     ray: Annotated[str | None, Option(help="The address of a running Ray cluster, or auto.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Build a graph dataset from images. The same command resumes or updates it."""
+    """Build a graph dataset from images. The same command resumes, updates or mends it."""
     from spixgraph.datasets import building
 
     chosen = options.make_recipe(
@@ -44,10 +48,13 @@ def build(
         edges=edges,
         connectivity=connectivity,
         volume=volume,
+        bands=bands,
+        eight_bit=eight_bit,
         backbone_folder=backbone_folder,
         device=device,
     )
-    settings: dict[str, Any] = {"ignore": ignore, "half": half, "workers": workers, "ray": ray, "overwrite": overwrite}
+    settings: dict[str, Any] = {"half": half, "workers": workers, "ray": ray, "overwrite": overwrite}
+    settings |= {"ignore": options.numbers(ignore, "--ignore"), "binarize": binarize, "palette": palette}
     try:
         _print_report(building.build(images, output, masks=masks, recipe=chosen, **settings), output)
     except building.BuildError as error:
@@ -57,6 +64,7 @@ def build(
 
 def _print_report(report: Any, folder: Path) -> None:
     from spixgraph.core.arrays import listed
+    from spixgraph.io.files import failure_lines
 
     echo(f"{report.built} built, {report.kept} up to date, {report.removed} removed, {len(report.failed)} failed")
     summary = report.summary
@@ -67,10 +75,15 @@ def _print_report(report: Any, folder: Path) -> None:
             "splits": [f"{name} {size}" for name, size in summary["splits"].items()],
             "graph classes": summary["graph_classes"],
             "node classes, by their labels": summary["node_classes"],
+            "void labels, which are ignored (--ignore chooses others, or none)": summary["ignored"],
         }
         for title, items in lists.items():
             if items:
                 echo(f"{title}: {listed(items, 24)}")
+    if report.unused:
+        echo(f"not used:{failure_lines(report.unused)}")
+    if report.set_aside:
+        echo(f"The earlier file was damaged, and is now {report.set_aside}. Delete it if you no longer need it.")
 
 
 def show(
@@ -83,10 +96,12 @@ def show(
     boundaries: Annotated[bool, Option("--boundaries", help="Draw only outlines, at full size.")] = False,
     segments: options.Segments = None,
     method: options.Method = None,
+    bands: options.Bands = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the picture if it exists.")] = False,
 ) -> None:
     """Draw the graph of an image, or one graph of a dataset."""
     from spixgraph import datasets, viz
+    from spixgraph.io.images import read_image
 
     if not source.is_dir():
         image = source
@@ -100,10 +115,11 @@ def show(
             raise ValueError(f"--index is {index}, but {source} has graphs 0 to {len(dataset) - 1}.")
         graph = dataset[index]
     else:
-        graph = options.make_recipe("default", n_segments=segments, method=method).plain(source)
+        graph = options.make_recipe("default", n_segments=segments, method=method, bands=bands).plain(source)
+    shown = image and read_image(image, bands=options.numbers(bands, "--bands"))
     if boundaries:
-        picture = viz.draw_boundaries(viz.mean_colors(graph) if image is None else image, graph.label_map)
+        picture = viz.draw_boundaries(viz.mean_colors(graph) if shown is None else shown, graph.label_map)
     else:
-        picture = viz.draw_graph(graph, image, node_values=nodes, edge_values=edges)
+        picture = viz.draw_graph(graph, shown, node_values=nodes, edge_values=edges)
     viz.save_picture(output, picture)
     echo(f"Drew {graph.num_nodes} nodes and {graph.num_edges // 2} edges in {output}")

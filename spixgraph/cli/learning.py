@@ -24,6 +24,9 @@ def train(
     output: options.Output,
     masks: options.Masks = None,
     ignore: options.Ignore = None,
+    binarize: options.Binarize = False,
+    palette: options.Palette = None,
+    network: options.Network = None,
     layer: Annotated[
         str | None, Option(help="offset, sc, dsc, gcn, sage or gat; for foreground also cnn or dilated_cnn.")
     ] = None,
@@ -46,13 +49,19 @@ def train(
     method_option: options.MethodOptions = None,
     node_features: options.NodeFeatures = None,
     edge_features: options.EdgeFeatures = None,
+    edges: options.Edges = None,
+    connectivity: options.Connectivity = None,
+    volume: options.Volume = False,
+    bands: options.Bands = None,
+    eight_bit: options.EightBit = False,
     backbone_folder: options.BackboneFolder = None,
     device: options.Device = None,
 ) -> None:
     """Train a model. After a kill, the same command goes on from where it stopped."""
-    from spixgraph.models.folder import read_config
-    from spixgraph.training import tasks
+    from spixgraph import training
+    from spixgraph.models.record import ModelRecord
 
+    make = options.function(network)  # First, since its module may define the task.
     changes = options.given(
         n_segments=segments,
         grid_shape=grid,
@@ -60,25 +69,33 @@ def train(
         method=method,
         node_features=node_features,
         edge_features=edge_features,
+        edges=edges,
+        connectivity=connectivity,
+        volume=volume or None,
+        bands=bands,
+        eight_bit=eight_bit or None,
     )
-    chosen = options.make_recipe(recipe or tasks.find_task(task).recipe, **changes) if recipe or changes else None
+    chosen = options.make_recipe(recipe or training.find_task(task).recipe, **changes) if recipe or changes else None
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
     settings |= options.given(layer=layer, architecture=architecture) | {
         "masks": masks,
-        "ignore": ignore,
+        "ignore": options.numbers(ignore, "--ignore"),
+        "binarize": binarize,
+        "palette": palette,
+        "network": make,
         "variants": variants,
         "seed": seed,
         "device": device,
     }
     settings |= {"recipe": chosen, "backbone_folder": backbone_folder}
     further = options.assignments(option)
-    if misplaced := further.keys() & {"task", "data", "output", "recipe", "masks", "ignore", "device"}:
+    if misplaced := further.keys() & {"task", "data", "output", "recipe", "masks", "ignore", "device", "network"}:
         raise ValueError(f"{misplaced.pop()} is an argument of its own, and not an --option.")
-    history = tasks.train(task, data, output, **(settings | further))
+    history = training.train(task, data, output, **(settings | further))
     if os.environ.get("RANK", "0") != "0":  # Under torchrun, the first process speaks for all.
         return
     echo(f"{output} holds the best of {len(history)} epochs. On the validation data:")
-    _print_metrics(read_config(output)["validation"])
+    _print_metrics(ModelRecord.read(output).validation)
 
 
 def evaluate(
@@ -87,6 +104,11 @@ def evaluate(
     split: Annotated[str | None, Option(help="train, val, test or all. By default test, or else val.")] = None,
     masks: options.Masks = None,
     ignore: options.Ignore = None,
+    binarize: options.Binarize = False,
+    palette: options.Palette = None,
+    bands: options.Bands = None,
+    network: options.Network = None,
+    strict: options.Strict = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
     backbone_folder: options.BackboneFolder = None,
     device: options.Device = None,
@@ -94,8 +116,13 @@ def evaluate(
     """Score a model on labelled data."""
     from spixgraph.training import evaluation
 
+    choices: dict[str, Any] = {
+        "ignore": options.numbers(ignore, "--ignore"),
+        "bands": options.numbers(bands, "--bands"),
+    }
+    choices |= {"masks": masks, "binarize": binarize or None, "palette": palette, "network": options.function(network)}
     metrics = evaluation.evaluate(
-        model, data, split=split, masks=masks, ignore=ignore, backbone_folder=backbone_folder, device=device
+        model, data, split=split, backbone_folder=backbone_folder, device=device, strict=strict, **choices
     )
     if as_json:
         echo(json.dumps(metrics))

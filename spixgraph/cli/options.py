@@ -1,20 +1,33 @@
 """Options that several commands share."""
 
 import json
+import sys
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Annotated, Any
 
 from typer import Option
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
 Masks = Annotated[Path | None, Option(help="A folder of label maps with the images' names.")]
-Ignore = Annotated[int | None, Option(help="The label that means unlabelled, such as 255.")]
+Ignore = Annotated[
+    str | None,
+    Option(help="The labels that mean unlabelled, with commas, or none. By default 255, beside class numbers."),
+]
+Binarize = Annotated[bool, Option("--binarize", help="Cut blurred or JPEG masks into two labels.")]
+Palette = Annotated[str | None, Option(help="indices or colors: which are the labels of palette masks.")]
+Bands = Annotated[str | None, Option(help="The bands to use, from 0 and with commas, such as 2,1,0.")]
+Network = Annotated[
+    str | None,
+    Option(metavar="MODULE:FUNCTION", help="Your function that makes the network. The module may be a .py file."),
+]
+Strict = Annotated[bool, Option(help="Refuse another recipe or range of values than the model learned from.")]
 Device = Annotated[str | None, Option(help="Such as cpu or cuda. By default CUDA where there is one.")]
 BackboneFolder = Annotated[Path | None, Option(help="A folder with the backbone's model.safetensors.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is in the way in the output folder.")]
 
 RecipeName = Annotated[
-    str | None, Option("--recipe", help="A recipe to start from: default, lrgb, dino or foreground.")
+    str | None, Option("--recipe", help="A recipe to start from: default, lrgb, dino, fast, accurate or foreground.")
 ]
 Segments = Annotated[int | None, Option(help="The number of superpixels.")]
 Grid = Annotated[str | None, Option(metavar="ROWSxCOLUMNS", help="One seed grid for all images, for sc and dsc.")]
@@ -24,10 +37,37 @@ MethodOptions = Annotated[
 ]
 NodeFeatures = Annotated[str | None, Option(help="Names with commas, such as color,shape,histogram:8.")]
 EdgeFeatures = Annotated[str | None, Option(help="Names with commas, such as length,contrast,sobel.")]
+Edges = Annotated[str | None, Option(help="adjacency, knn:K or radius:PIXELS.")]
+Connectivity = Annotated[int | None, Option(help="1 for shared sides, 2 for corners too.")]
+Volume = Annotated[bool, Option("--volume", help="The images are 3-D TIFF stacks.")]
+EightBit = Annotated[bool, Option("--eight-bit", help="Bring each image to 8 bits by its own range.")]
 
 
 def given(**values: Any) -> dict[str, Any]:
     return {name: value for name, value in values.items() if value is not None}
+
+
+def numbers(text: str | None, option: str) -> list[int] | None:
+    """Whole numbers with commas. "none" is an empty list."""
+    try:
+        return None if text is None else [] if text.lower() == "none" else [int(each) for each in text.split(",")]
+    except ValueError:
+        raise ValueError(f"{option} is {text!r}. Pass whole numbers with commas, such as 0,1,2.") from None
+
+
+def function(name: str | None) -> Any:
+    """The function that MODULE:FUNCTION names. The module may lie in the working folder, or be a file's path."""
+    if name is None:
+        return None
+    module, _, attribute = name.rpartition(":")
+    if not module or not attribute:
+        raise ValueError(f"--network is {name!r}. Pass MODULE:FUNCTION, such as my_nets:make.")
+    folder, module = (Path(module).parent, Path(module).stem) if module.endswith(".py") else (Path(), module)
+    sys.path.insert(0, str(folder.absolute()))
+    try:
+        return resolve_name(f"{module}:{attribute}")
+    except (ImportError, AttributeError) as error:
+        raise ValueError(f"--network is {name!r}, which cannot be imported: {error}") from error
 
 
 def assignments(texts: list[str] | None) -> dict[str, Any]:
@@ -58,6 +98,8 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
         if "n_segments" in changes or not all(each.isdecimal() for each in cells):
             raise ValueError("--grid takes the place of --segments, and has the form 20x30.")
         changes["grid_shape"] = [int(each) for each in cells]
+    if "bands" in changes:
+        changes["bands"] = numbers(changes["bands"], "--bands")
     if "backbone_folder" in changes:
         changes["backbone_folder"] = str(changes["backbone_folder"])
     recipe = Recipe.named(name, **changes)

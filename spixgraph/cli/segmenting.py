@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
-from spixgraph.cli.options import BackboneFolder, Device, Output, Overwrite
+from spixgraph.cli.options import BackboneFolder, Bands, Device, Network, Output, Overwrite, Strict, function, numbers
 
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
 Model = Annotated[str, Option(help="fast, accurate for the best result, dmmss, or a folder that `train` wrote.")]
@@ -17,19 +17,24 @@ def segment(
     model: Model = "fast",
     threshold: Annotated[float | None, Option(help="From 0 to 1; higher gives fewer regions.")] = None,
     regions: Annotated[int | None, Option(help="Exactly this many regions.")] = None,
+    bands: Bands = None,
+    network: Network = None,
+    strict: Strict = True,
     backbone_folder: BackboneFolder = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Segment images. Each gets a label map NAME.png and a picture NAME.overlay.jpg."""
     from spixgraph.merge.hierarchy import check_cut
-    from spixgraph.pipelines.files import plan_outputs, write_outputs
+    from spixgraph.pipelines.outputs import plan_outputs, write_outputs
     from spixgraph.pipelines.segmenter import Segmenter
 
     check_cut(threshold, regions)
-    segmenter = Segmenter.from_pretrained(model, backbone_folder=backbone_folder, device=device)
+    segmenter = Segmenter.from_pretrained(
+        model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
+    )
     outputs = plan_outputs(images, output, overwrite, segmenter.file_suffix)
-    failed = write_outputs(outputs, lambda image: segmenter(image, threshold, regions), segmenter.recipe.volume)
+    failed = write_outputs(outputs, segmenter, numbers(bands, "--bands"), threshold=threshold, n_regions=regions)
     _report(len(outputs), failed, output)
 
 
@@ -37,21 +42,31 @@ def predict(
     model: Annotated[str, Argument(help="A folder that `train` wrote for a task that does not segment.")],
     images: Images,
     output: Output,
+    bands: Bands = None,
+    network: Network = None,
+    strict: Strict = True,
     backbone_folder: BackboneFolder = None,
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Run a model on images. Each gets NAME.png and NAME.overlay.jpg, or its class in predictions.csv."""
-    from spixgraph.pipelines.classes import write_classes
-    from spixgraph.pipelines.files import plan_outputs, write_outputs
-    from spixgraph.pipelines.predictor import GraphPredictor, Predictor
+    from spixgraph.pipelines.class_table import write_classes
+    from spixgraph.pipelines.outputs import plan_outputs, write_outputs
+    from spixgraph.pipelines.predictor import Predictor
 
-    predictor = Predictor.from_pretrained(model, backbone_folder=backbone_folder, device=device)
-    if isinstance(predictor, GraphPredictor):
-        _report(*write_classes(predictor, images, output, overwrite), output)
+    predictor = Predictor.from_pretrained(
+        model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
+    )
+    chosen = numbers(bands, "--bands")
+    if predictor.record.class_names:
+        _report(*write_classes(predictor, images, output, overwrite, chosen), output)
+    elif predictor.learns_from_graphs and not predictor.classes:
+        raise ValueError(
+            f"the task {predictor.record.task} is your own, and so is its kind of result. Use Predictor in Python."
+        )
     else:
         outputs = plan_outputs(images, output, overwrite, predictor.file_suffix)
-        failed = write_outputs(outputs, predictor, predictor.recipe.volume, palette=predictor.config.get("palette"))
+        failed = write_outputs(outputs, predictor, chosen)
         _report(len(outputs), failed, output)
 
 

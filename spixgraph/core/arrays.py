@@ -38,8 +38,8 @@ def as_count(value: Any, name: str) -> int:
         count = operator.index(value)
     except TypeError:
         raise ValueError(f"{name} is {value!r}. Pass a whole number of at least 1.") from None
-    if count < 1:
-        raise ValueError(f"{name} is {count}. Pass a whole number of at least 1.")
+    if not 1 <= count < 2**62:
+        raise ValueError(f"{name} is {count}. Pass a whole number of at least 1{', and below 2**62' * (count > 1)}.")
     return count
 
 

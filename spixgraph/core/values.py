@@ -60,6 +60,15 @@ class ValueRange(NamedTuple):
             other.brightest == 0 or self.dimmest / factor <= other.brightest <= self.brightest * factor
         ) and other.low >= self.low * factor - self.brightest / 2
 
+    def mismatch(self, other: "ValueRange") -> str | None:
+        """Why an image cannot share a dataset with images of this range."""
+        if other.dtype == self.dtype or self.admits(other):
+            return None
+        return (
+            f"its values are {other}, but those of the other images are {self}. Store them all alike, or bring each "
+            "to 8 bits with eight_bit=True (--eight-bit)."
+        )
+
     def check(self, other: "ValueRange", whose: str) -> None:
         """Refuse what a model that learned from this range would misread."""
         if not self.admits(other):

@@ -2,10 +2,10 @@
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, Unpack
 
 from tqdm import tqdm
 
@@ -18,7 +18,17 @@ from spixgraph.datasets.store import FILE, DamageError, Store, explained
 from spixgraph.datasets.updating import BuildReport, Update
 from spixgraph.datasets.workers import ray_workers, thread_workers
 from spixgraph.graph.recipe import Recipe
+from spixgraph.graph.recipe_fields import RecipeFields, lists_fields
 from spixgraph.io.files import PathLike, failure_lines, sole_writer
+
+
+class Indexable(Protocol):
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Any: ...
+
+
+Images = PathLike | Indexable | Mapping[str, Indexable]
 
 
 class BuildError(ValueError):
@@ -46,8 +56,9 @@ class BuildError(ValueError):
         self.report = report
 
 
+@lists_fields(RecipeFields.__annotations__)
 def build(
-    images: Any,
+    images: Images,
     output: PathLike,
     *,
     masks: PathLike | None = None,
@@ -60,7 +71,7 @@ def build(
     ray: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
-    **options: Any,
+    **fields: Unpack[RecipeFields],
 ) -> BuildReport:
     """Turn images into a graph dataset that `GraphFolder` opens.
 
@@ -82,12 +93,24 @@ def build(
         ray: The address of a running Ray cluster to work on, or "auto". It must see the same files.
         overwrite: Allow replacing a dataset that has another recipe or altogether other sources.
         progress: Show a progress bar.
-        **options: Fields of the recipe, such as `n_segments` and `method`.
+        **fields: Fields of `Recipe`, such as `n_segments` and `pre_transform`, in place of the recipe's.
+
+    Returns:
+        How many graphs were built, kept and removed, and a summary of the dataset.
 
     Raises:
         BuildError: At the end, if any source could not be used.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     sg.datasets.build({"train": [image], "test": [image]}, folder, progress=False).summary["splits"]
+        {'test': 1, 'train': 1}
     """
-    recipe = (recipe or Recipe()).changed(**options)
+    recipe = (recipe or Recipe()).changed(**fields)
     encoder = Encoder(recipe, ignored_labels(ignore), half, binarize, palette)
     source = open_source(images, masks, encoder.reading)
     return build_source(source, Path(output), encoder, workers, ray, overwrite, progress)
@@ -120,7 +143,7 @@ def build_source(
         tqdm(total=len(source), desc="graphs", unit="image", disable=not progress, mininterval=0.5) as bar,
     ):
         report = Update(store, source, encoder, submit, count, bar).run(overwrite)
-    report.set_aside = set_aside
+    report.set_aside, report.unused = set_aside, source.unused
     if report.failed:
         raise BuildError(report)
     return report

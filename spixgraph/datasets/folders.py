@@ -6,14 +6,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spixgraph.datasets.layouts import WITH_LABEL_MAPS, WITH_TEXT, refuse_layouts
-from spixgraph.datasets.naming import IMAGE_WORDS, read_name, split_of, stem, without_roles
-from spixgraph.datasets.pairing import Leaf, leaves, pair_apart, pair_beside
+from spixgraph.datasets.naming import IMAGE_WORDS, read_name, stem, without_roles
+from spixgraph.datasets.pairing import ORPHAN, Leaf, leaves, pair_apart, pair_beside
 from spixgraph.datasets.roles import find_maps, find_splits
 from spixgraph.datasets.samples import BadSample, FileSample, Sample
 from spixgraph.datasets.tree import Folder, scan
 from spixgraph.io.files import PathLike
-
-__all__ = ["BSDS_PLACES", "FolderSource", "split_of"]
 
 BSDS_PLACES = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
 _BSDS_EXTRAS = ("bench", "documentation", "grouping", "ucm2")
@@ -38,7 +36,7 @@ class FolderSource:
         depth: They are depth maps, and are looked for in `depth`.
 
     Attributes:
-        unused: Why each folder with images that are rightly left out is left out, by its relative path.
+        unused: Why each folder or label map that is rightly left out is left out, by its relative path.
     """
 
     class_names = None
@@ -119,7 +117,10 @@ class FolderSource:
         if leaf.place_of("unused") is None:
             reason = "its format cannot be read. Convert it to PNG or TIFF, or move it out of the source."
             for file, fault in (dict.fromkeys(leaf.folder.unreadable, reason) | leaf.faults).items():
-                self._add_bad(start + leaf.folder.prefix + file, leaf.split, fault)
+                if fault == ORPHAN:  # Leaving an image out by deleting it is no fault.
+                    self.unused[start + leaf.folder.prefix + file] = fault
+                else:
+                    self._add_bad(start + leaf.folder.prefix + file, leaf.split, fault)
 
     def _add_outside(self, folder: Folder, data: Folder) -> None:
         if folder.name in _BSDS_EXTRAS:

@@ -23,7 +23,7 @@ from spixgraph.datasets.labels import ignored_labels, without
 from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import Row, Store, damaged, damaged_graph, explained, order_checksum, unfinished
-from spixgraph.datasets.summary import Moments
+from spixgraph.datasets.summary import Moments, as_tensors
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.graph.targets import IGNORED
@@ -81,9 +81,14 @@ class GraphFolder(Dataset):
         settings: The recipe as it is recorded, with the other arguments of `build`.
 
     Example:
-        >>> report = sg.datasets.build([(image, labels)], "graphs", n_segments=50, progress=False)
-        >>> dataset = sg.datasets.GraphFolder("graphs")
-        >>> dataset[0].y.shape
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = sg.datasets.build([(image, image[..., 0] // 128)], folder, n_segments=50, progress=False)
+        ...     with sg.datasets.GraphFolder(folder) as dataset:
+        ...         dataset[0].y.shape
         torch.Size([50])
     """
 
@@ -242,19 +247,33 @@ class GraphFolder(Dataset):
         """The classes of graphs that occur in this subset."""
         return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 
+    def graph_labels(self) -> list[tuple[Any, str] | None]:
+        """Each graph's class as its source gave it, with the class's name. None where it has no class."""
+        labels = list(zip(self.graph_class_values, self.graph_classes, strict=True))
+        places = (self._class_of.get(row.graph_class) for row in self._rows())
+        return [None if place is None else labels[place] for place in places]
+
     def node_labels_present(self) -> set[int]:
         """The labels that occur in this subset's masks, and are not ignored."""
         return {label for row in self._rows() for label in row.record.label_values()} - self._hidden
 
     def value_range(self) -> ValueRange | None:
         """The values of this subset's images, unless they were 8-bit."""
-        found: list[Any] = [] if self.settings["eight_bit"] else [row.record.details.get("values") for row in self._rows()]
+        found: list[Any] = (
+            [] if self.settings["eight_bit"] else [row.record.details.get("values") for row in self._rows()]
+        )
         return ValueRange.over(found) if found and all(found) else None
 
     def with_own_statistics(self) -> "GraphFolder":
         """This subset, as in `dataset[:100]`, with column statistics from its graphs alone."""
         subset = copy.copy(self)
         subset._set_statistics(*Moments(self.columns, (row.record for row in self._rows())).result())
+        return subset
+
+    def without_pixels(self) -> "GraphFolder":
+        """This subset, opened with `pixels=False`."""
+        subset = copy.copy(self)
+        subset.pixels = False
         return subset
 
     def ignoring(self, labels: Sequence[int]) -> "GraphFolder":
@@ -264,10 +283,10 @@ class GraphFolder(Dataset):
         subset._set_labels(classes, sorted(ignored))
         return subset
 
-    def _set_statistics(self, mean: Sequence[float], spread: Sequence[float]) -> None:
-        widths = [len(self.columns.node), len(self.columns.edge)]
-        self.x_mean, self.edge_attr_mean = torch.tensor(mean, dtype=torch.float32).split(widths)
-        self.x_std, self.edge_attr_std = torch.tensor(spread, dtype=torch.float32).split(widths)
+    def _set_statistics(self, mean: list[float], spread: list[float]) -> None:
+        (self.x_mean, self.edge_attr_mean), (self.x_std, self.edge_attr_std) = as_tensors(
+            mean, spread, len(self.columns.node)
+        )
 
     def _add_node_targets(self, values: dict[str, Any], stored: Overlap, count: int) -> None:
         table = without(stored, self._hidden)

@@ -21,7 +21,7 @@ class IndexedSource:
 
     def __init__(self, datasets: Any, reading: Reading, depth: bool = False) -> None:
         self.splits = dict(sorted(datasets.items())) if isinstance(datasets, dict) else {None: datasets}
-        self.reading, self.depth = reading, depth
+        self.reading, self.depth, self.unused = reading, depth, dict[str, str]()
         for dataset in self.splits.values():
             if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
                 raise ValueError(f"the source is a {type(dataset).__name__}. Pass a folder or an indexable dataset.")
@@ -49,7 +49,8 @@ class IndexedSource:
             yield sample
 
     def _read(self, item: Any) -> tuple[str | int | None, Loaded]:
-        source, target, *_ = [*item, None] if isinstance(item, tuple | list) else [item, None]
+        parts: list[Any] = [*item, None] if isinstance(item, tuple | list) else [item, None]
+        source, target = parts[:2]
         reading = self.reading
         # A copy: a dataset may reuse its buffer.
         image = load_image(source, reading.volume, reading.bands, reading.channel_axis).copy("K")

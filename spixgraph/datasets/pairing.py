@@ -18,7 +18,7 @@ from spixgraph.datasets.naming import (
 )
 from spixgraph.datasets.tree import Folder
 
-_ORPHAN = "it is a label map, and no image has its name. Add the image, or move the map out of the source."
+ORPHAN = "it is a label map, and no image has its name."
 
 Key = Callable[[str], str]
 # From the strictest way for an image's stem and a map's stem to agree, to the loosest.
@@ -110,7 +110,7 @@ def pair_beside(leaf: Leaf, depth: bool) -> None:
         if not all(map(is_jpeg, used)) or 0 < len(images) <= 2 * len(used):
             leaf.images, leaf.unused = images, sum(map(len, others.values()))
             leaf.maps = {image: [f"{leaf.folder.location}/{file}" for file in files] for image, files in found.items()}
-            leaf.faults |= dict.fromkeys(words.keys() - used, _ORPHAN)
+            leaf.faults |= dict.fromkeys(words.keys() - used, ORPHAN)
             return
 
 
@@ -180,7 +180,7 @@ def _check_claims(maps: Leaf, users: list[Leaf]) -> None:
     for user in users:
         claims.update({path for paths in user.maps.values() for path in paths})
     start = f"{maps.folder.location}/"
-    maps.faults |= {file: _ORPHAN for file in maps.folder.images if start + file not in claims}
+    maps.faults |= {file: ORPHAN for file in maps.folder.images if start + file not in claims}
     for user in users if len(users) > 1 else ():
         for image, paths in user.maps.items():
             if claims[paths[0]] > 1:

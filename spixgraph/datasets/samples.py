@@ -84,6 +84,10 @@ class Source(Protocol):
     def class_names(self) -> list[str] | None:
         """The names of classes that samples give as numbers."""
 
+    @property
+    def unused(self) -> dict[str, str]:
+        """Why each file or folder of images that rightly gives no sample gives none."""
+
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Sample]: ...

@@ -50,13 +50,7 @@ class Schema(NamedTuple):
             ours, theirs = self.to_dict(), found.to_dict()
             key = next(key for key in ours if ours[key] != theirs[key])
             return f"its {key} ({theirs[key]}) differ from those of the other images ({ours[key]})."
-        usual, own = self.values, found.values
-        if usual and own and own.dtype != usual.dtype and not usual.admits(own):
-            return (
-                f"its values are {own}, but those of the other images are {usual}. Store them all alike, or "
-                "bring each to 8 bits with eight_bit=True (--eight-bit)."
-            )
-        return None
+        return self.values.mismatch(found.values) if self.values and found.values else None
 
     def resolved(self, settings: Mapping[str, Any]) -> dict[str, Any]:
         """A recorded recipe, with what it leaves to the images filled in."""

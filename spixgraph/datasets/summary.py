@@ -37,6 +37,10 @@ class Moments:
             self._absorb()
         return self._mean.tolist(), np.sqrt(self._squares / self._count.clip(min=1)).tolist()
 
+    def tensors(self) -> list[Any]:
+        """The means and then the spreads, each as a tensor for the nodes and one for the edges."""
+        return as_tensors(*self.result(), self._widths[0])
+
     def _absorb(self) -> None:
         block, self._waiting = self._waiting, []
         weights = np.repeat([each[:2] for each in block], self._widths, 1)
@@ -45,6 +49,12 @@ class Moments:
         self._count = weights.sum(0)
         self._mean = (weights * means).sum(0) / self._count.clip(min=1)
         self._squares = self._squares + moments[:, 1].sum(0) + (weights * (means - self._mean) ** 2).sum(0)
+
+
+def as_tensors(mean: list[float], spread: list[float], node_columns: int) -> list[Any]:
+    import torch
+
+    return [torch.tensor(each, dtype=torch.float32).tensor_split([node_columns]) for each in (mean, spread)]
 
 
 class Census:

@@ -35,10 +35,16 @@ class BuildReport:
         removed: Graphs whose source is gone, or no longer usable.
         failed: Why each source that has no graph has none, by its name.
         summary: The whole dataset's counts, splits and classes, and under "ignored" the labels that are no class.
+        unused: Why each folder or label map that was rightly left out was, by its path. These are no failures.
         set_aside: Where the earlier file now is, if it was too damaged to update.
 
     Example:
-        >>> report = sg.datasets.build([image], "graphs", progress=False)
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     report = sg.datasets.build([image], folder, progress=False)
         >>> report.built, report.summary["graphs"]
         (1, 1)
     """
@@ -48,6 +54,7 @@ class BuildReport:
     removed: int = 0
     failed: dict[str, str] = field(default_factory=dict)
     summary: dict[str, Any] = field(default_factory=dict)
+    unused: dict[str, str] = field(default_factory=dict)
     set_aside: str | None = None
 
 

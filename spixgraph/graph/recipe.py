@@ -20,9 +20,11 @@ from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
-from spixgraph.io.inputs import ImageLike, LabelsLike, load_masked
+from spixgraph.io.inputs import ImageLike, LabelsLike, load_labels, load_masked
 from spixgraph.models.backbone_files import backbone_digest
-from spixgraph.superpixels.connect import connect_by_seed
+from spixgraph.models.image_networks import ImageNetworks
+from spixgraph.superpixels.kernels.connect import connect_by_seed
+from spixgraph.superpixels.method import given_pieces, weights_digest
 from spixgraph.superpixels.registry import resolve_method
 from spixgraph.superpixels.seeds import masked_count, seed_grid
 
@@ -68,6 +70,15 @@ class Recipe:
             each band. By default the range of the image, or of all the images of a dataset.
         pre_transform: A PyG transform that adds keys or columns to each graph, such as `AddRandomWalkPE(8)`.
         value_range: Refuse images whose values are in another unit than these. A model sets it.
+        loaded: Networks in memory, by the names that the method and the features give them. A segmenter sets it.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> recipe = sg.Recipe(100, node_features=["color", "shape"], edges="knn:4")
+        >>> recipe(image).x.shape
+        torch.Size([100, 10])
     """
 
     n_segments: int = 600
@@ -89,6 +100,7 @@ class Recipe:
     histogram_range: Sequence[Any] | None = None
     pre_transform: Callable[[RegionGraph], RegionGraph] | None = None
     value_range: ValueRange | None = field(default=None, compare=False, repr=False)
+    loaded: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.bands is not None:
@@ -123,7 +135,7 @@ class Recipe:
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> Recipe:
-        """The recipe "default", "lrgb", "dino", "basins", "dmmss" or "foreground", with any fields changed."""
+        """The recipe default, lrgb, dino, fast, accurate, basins, dmmss or foreground, with any fields changed."""
         if name not in _NAMED:
             raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
         return _NAMED[name].changed(**changes)
@@ -149,8 +161,17 @@ class Recipe:
     def _features(self) -> tuple[Spec, ...]:
         return *self.node_features, *self.edge_features
 
-    def __call__(self, image: ImageLike, mask: LabelsLike | None = None) -> RegionGraph:
-        return self.graph(self.regions(image, mask))
+    def __call__(
+        self, image: ImageLike, mask: LabelsLike | None = None, *, superpixels: LabelsLike | None = None
+    ) -> RegionGraph:
+        """The image's graph.
+
+        Args:
+            image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+            mask: `[H, W]`, true for the pixels to cover. Pixels that are NaN, no-data or clear are left out too.
+            superpixels: A label map to use in place of the method's. Each connected piece becomes a node.
+        """
+        return self.graph(self.cut(*self.load(image, mask), superpixels))
 
     def plain(self, image: Any) -> PlainGraph:
         """The graph as NumPy arrays with a `label_map`. It spares a short program the loading of PyG."""
@@ -170,15 +191,22 @@ class Recipe:
         array, inside = load_masked(image, mask, self.volume, bands, axis)
         return self.conformed(array, inside), inside
 
+    def after_loading(self) -> Recipe:
+        """This recipe for images that `load` gave, whose bands are chosen already and come last."""
+        return replace(self, bands=len(self.bands) if isinstance(self.bands, Sequence) else self.bands, channel_axis=-1)
+
     def regions(self, image: ImageLike, mask: LabelsLike | None = None) -> Regions:
         return self.cut(*self.load(image, mask))
 
-    def cut(self, array: np.ndarray, inside: np.ndarray | None) -> Regions:
+    def cut(self, array: np.ndarray, inside: np.ndarray | None, superpixels: LabelsLike | None = None) -> Regions:
         """The superpixels of what `load` gave."""
-        method, shape = resolve_method(self.method), array.shape[:-1]
-        options = method.options_on(self.device, self.method_options)
+        if superpixels is not None:
+            return self.regions_of(given_pieces(load_labels(superpixels, self.volume), array, inside), array, inside)
+        method, shape, options = resolve_method(self.method), array.shape[:-1], self.method_options
         if not (self.slots and method.from_grid):
-            return self.regions_of(method.runs(array, self.n_segments, inside, **options), array, inside)
+            networks = self._networks(array, inside)
+            runs = method.runs(array, self.n_segments, inside, options, networks)
+            return self.regions_of(runs, array, inside, networks)
         grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside)))
         if any(cells > side for cells, side in zip(grid, shape, strict=True)):
             raise ValueError(f"the image is {size_text(shape)}, smaller than the seed grid of {size_text(grid)}.")
@@ -204,9 +232,16 @@ class Recipe:
             raise ValueError(f"the image has {found} bands, but this dataset or model takes {wanted}.{advice}")
         return image.repeat(3, -1)
 
-    def regions_of(self, runs: Runs, image: np.ndarray | None, mask: np.ndarray | None) -> Regions:
+    def regions_of(
+        self, runs: Runs, image: np.ndarray | None, mask: np.ndarray | None, networks: ImageNetworks | None = None
+    ) -> Regions:
         bounds: Any = self.histogram_range
-        return Regions(runs, image, mask, self.connectivity, self.edges, self.backbone_folder, self.device, bounds)
+        return Regions(
+            runs, image, mask, self.connectivity, self.edges, networks or self._networks(image, mask), bounds
+        )
+
+    def _networks(self, image: np.ndarray | None, mask: np.ndarray | None) -> ImageNetworks:
+        return ImageNetworks(image, mask, self.device, self.backbone_folder, self.loaded)
 
     def arrays(self, regions: Regions) -> dict[str, Any]:
         """The graph without its pixel map, as NumPy arrays. Nothing but a backbone loads torch for this."""
@@ -233,10 +268,12 @@ class Recipe:
             slot = match_slots(regions.pos, regions.shape, grid)
         return {"slot": slot, "grid_shape": np.array([grid], np.int64)}
 
-    def graph(self, regions: Regions) -> RegionGraph:
+    def graph(self, regions: Regions, **keys: np.ndarray) -> RegionGraph:
         from spixgraph.graph.region_graph import RegionGraph
 
-        graph = RegionGraph.from_arrays(self.arrays(regions) | pixel_map(regions.labels, regions.mask is not None))
+        graph = RegionGraph.from_arrays(
+            self.arrays(regions) | pixel_map(regions.labels, regions.mask is not None) | keys
+        )
         if self.pre_transform is None:
             return graph
         from spixgraph.graph.pre_transform import pre_transformed
@@ -251,21 +288,30 @@ class Recipe:
             versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
         backbones = {found[1] for spec in self._features if (found := re.search("backbone:([^@]+)", str(spec)))}
         weights = {name: backbone_digest(name, self.backbone_folder) for name in sorted(backbones)}
-        return {name: describe(getattr(self, name)) for name in _RECORDED} | {"versions": versions, "weights": weights}
+        models = {found[1] for spec in self._features if (found := re.search(_MODEL_FEATURE, str(spec)))}
+        weights |= {name: weights_digest(name) for name in sorted(models - {"gradient"})}
+        return {name: describe(getattr(self, name)) for name in RECORDED_FIELDS} | {
+            "versions": versions,
+            "weights": weights,
+        }
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], **changes: Any) -> Recipe:
         """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored."""
+        record = {**record, **{name: None for name in changes if name == "pre_transform"}}
         for spec in (record["method"], *record["node_features"], *record["edge_features"], record.get("pre_transform")):
             if isinstance(spec, dict):
                 raise ValueError(
                     f"the recipe uses your function {spec['function']}, and no file holds code. "
-                    "In Python, pass the same Recipe again as recipe=."
+                    "In Python, pass the same Recipe again as recipe=, or a transform as pre_transform=."
                 )
-        recipe = cls(**({name: record[name] for name in _RECORDED if name in record} | changes))
-        if "histogram_range" not in record and recipe.has_histogram:  # Format 1 had these bins for all images.
-            return replace(recipe, histogram_range=(0, 1))
-        return recipe
+        return cls(**({name: record[name] for name in RECORDED_FIELDS if name in record} | changes))
+
+
+def refine_recipe(model: str) -> Recipe:
+    """The graph that a model like `fast` scores."""
+    edge_features = f"contour:{model}", f"embedding_distance:{model}"
+    return Recipe(1000, "basins", {"model": model}, 1, "adjacency", [f"embedding:{model}"], edge_features, bands=3)
 
 
 def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
@@ -277,7 +323,8 @@ def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
     return {"pixel_index": flat[inside], "pixel_mask": inside}
 
 
-_RECORDED = (
+_MODEL_FEATURE = "^(?:distance:)?(?:embedding|embedding_distance|contour|contour_rate):(.+)"
+RECORDED_FIELDS = (
     *("n_segments", "method", "method_options", "connectivity", "edges"),
     *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands", "eight_bit"),
     *("histogram_range", "pre_transform"),
@@ -300,6 +347,8 @@ _NAMED = {
         bands=3,
     ),
     "basins": Recipe(n_segments=1000, method="basins", node_features=(), edge_features=(), bands=3),
+    "fast": refine_recipe("fast"),
+    "accurate": refine_recipe("accurate"),
     "dmmss": Recipe(method="ssn", node_features=(), edge_features=()),
     "foreground": Recipe(grid_shape=(16, 16), node_features=(), edge_features=()),
 }

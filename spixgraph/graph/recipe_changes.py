@@ -18,7 +18,7 @@ def recipe_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[st
         if key in ("versions", "weights"):  # Another feature is a change already, whatever its version.
             shared = sorted(value.keys() & (old or {}).keys())
             old, value = ({name: each[key][name] for name in shared} for each in (before, now))
-        if old != value and (key in before or value):
+        if old != value and (key in before or (value and key != "histogram_range")):
             changes[key] = f"{key} {_shown(old)} -> {_shown(value)}"
     return changes
 

@@ -12,6 +12,7 @@ from spixgraph.core.runs import Runs
 from spixgraph.core.values import Bounds, histogram_bounds
 from spixgraph.graph.adjacency import adjacency, nearby
 from spixgraph.graph.moments import color_moments, geometry
+from spixgraph.models.image_networks import ImageNetworks
 
 Computed = tuple[np.ndarray, Sequence[str]]  # A feature's values `[rows, k]` and its k column names.
 
@@ -34,12 +35,11 @@ class Regions:
         mask: np.ndarray | None,
         connectivity: int = 1,
         edges: str = "adjacency",
-        backbone_folder: str | None = None,
-        device: str = "cpu",
+        networks: ImageNetworks | None = None,
         histogram_range: Bounds | None = None,
     ) -> None:
         self.runs, self.shape, self.mask, self.connectivity = runs, runs.shape, mask, connectivity
-        self._image, self.backbone_folder, self.device = image, backbone_folder, device
+        self._image, self.networks = image, networks or ImageNetworks(image, mask)
         self.histogram_range = histogram_range
         self.area, self.pos = geometry(runs)
         self.count = len(self.area)

@@ -36,16 +36,20 @@ def load_masked(
 def unmasked(image: np.ndarray, mask: LabelsLike | None = None) -> tuple[np.ndarray, np.ndarray | None]:
     """`load_masked` for what `load_image` gave."""
     inside = None if mask is None else as_mask(load_labels(mask, image.ndim == 4), image.shape[:-1])
-    missing: Any = None
-    if type(image) is not np.ndarray:
-        missing, image = np.ma.getmaskarray(image).any(-1), np.asarray(image)
-    if has_nan(image):
-        missing = np.isnan(image).any(-1) | (False if missing is None else missing)
-    if missing is not None and missing.any():
+    missing, image = missing_pixels(image), np.asarray(image)
+    if missing is not None:
         inside = ~missing if inside is None else inside & ~missing
         if not inside.any():
             raise ValueError(f"every pixel of the {'image' if mask is None else 'mask'} is no-data, NaN or clear.")
     return clean_image(image, inside), inside
+
+
+def missing_pixels(image: np.ndarray) -> np.ndarray | None:
+    """Where any band is masked or NaN, if anywhere."""
+    missing: Any = np.ma.getmaskarray(image).any(-1) if np.ma.is_masked(image) else None
+    if has_nan(values := np.asarray(image)):
+        missing = np.isnan(values).any(-1) | (False if missing is None else missing)
+    return missing
 
 
 def load_image(
@@ -97,4 +101,4 @@ def _first_axis_looks_like_bands(shape: tuple[int, ...]) -> bool:
     first, last = shape[0], shape[-1]
     if last <= 4 or first >= (shortest := min(shape[1:])):
         return False
-    return (first <= _FEW_BANDS and 2 * first <= shortest) or last == shape[-2] or last > _MOST_USUAL_BANDS
+    return (first <= _FEW_BANDS and max(2 * first, 8) <= shortest) or last == shape[-2] or last > _MOST_USUAL_BANDS

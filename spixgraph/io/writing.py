@@ -58,9 +58,9 @@ def write_labels(
 
 
 def write_depth(path: PathLike, depth: np.ndarray, *, note: str | None = None) -> None:
-    """Write a depth map as a float TIFF, or rounded as a PNG."""
+    """Write a depth map as a float TIFF, or rounded as a PNG, with 0 for NaN."""
     if Path(path).suffix.lower() not in TIFF_SUFFIXES:
-        write_labels(path, depth.round(), note=note)
+        write_labels(path, np.nan_to_num(depth).round(), note=note)
         return
     with replacing(path) as partial:
         write_tiff(partial, depth, note)

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from spixgraph.core.color import to_lab
 from spixgraph.core.runs import perimeters
 from spixgraph.graph.features import appearance, pairing
 from spixgraph.graph.regions import Regions
-from spixgraph.superpixels.color import to_lab
 
 _STEPS = 20
 _LEVELS = np.arange(_STEPS + 1, dtype=np.float32) / _STEPS

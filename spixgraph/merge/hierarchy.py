@@ -14,6 +14,7 @@ from spixgraph.core.jit import kernel
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, Runs
 from spixgraph.core.types import ArrayLike, PointPairs
+from spixgraph.graph.recipe_fields import FurtherFields, lists_fields
 from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
 from spixgraph.merge.contours import contour_map
 
@@ -141,6 +142,7 @@ class Hierarchy:
         must, cannot = as_links(must_link, "must_link", self.leaves), as_links(cannot_link, "cannot_link", self.leaves)
         return steered(self._edges, must, cannot, made, n_regions)
 
+    @lists_fields(FurtherFields.__annotations__.keys() - {"method_options"})
     def graph(
         self,
         threshold: float | None = None,
@@ -149,7 +151,7 @@ class Hierarchy:
         image: ImageLike | None = None,
         must_link: PointPairs | None = None,
         cannot_link: PointPairs | None = None,
-        **options: Any,
+        **fields: Any,
     ) -> RegionGraph:
         """The same cut as `cut`, as a graph of its regions.
 
@@ -159,7 +161,7 @@ class Hierarchy:
             image: The image, for features such as colour.
             must_link: Pairs of (x, y) pixels that end up in one region.
             cannot_link: Pairs of (x, y) pixels that end up in different regions.
-            **options: As for `labels_to_graph`, such as `node_features`.
+            **fields: As for `labels_to_graph`, such as `node_features`.
 
         Returns:
             A `RegionGraph` with a node for each region. `node_labels` gives each leaf's node in it.
@@ -174,7 +176,8 @@ class Hierarchy:
 
         labels = self.cut(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
         ignore = OUTSIDE if self.leaves.label.min() == OUTSIDE else None
-        return labels_to_graph(labels, image, ignore=ignore, **({"volume": labels.ndim == 3} | options))
+        fields.setdefault("volume", labels.ndim == 3)
+        return labels_to_graph(labels, image, ignore=ignore, **fields)
 
     def tree(self) -> DiGraph:
         """The merges as a networkx tree, with an edge from each region to its two parts.

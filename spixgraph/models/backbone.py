@@ -60,7 +60,7 @@ def is_transformer(name: str) -> bool:
 class Backbone:
     """Maps a photograph to coarse feature maps: a transformer's middle and last blocks, or a CNN's last stages."""
 
-    def __init__(self, name: str, folder: str | None, device: str) -> None:
+    def __init__(self, name: str, folder: str | None, device: str | None) -> None:
         self.is_transformer = is_transformer(name)
         options = {"dynamic_img_size": True} if self.is_transformer else {"features_only": True}
         self.device = pick_device(device)
@@ -99,7 +99,7 @@ def _cached_backbone(name: str, folder: str | None, device: str, digest: str) ->
     return Backbone(name, folder, device)
 
 
-def load_backbone(name: str, folder: str | None = None, device: str = "cpu") -> Backbone:
+def load_backbone(name: str, folder: str | None = None, device: str | None = "cpu") -> Backbone:
     """The backbone, loaded once for all images and threads, and again if its file changes."""
     with _loading:
         return _cached_backbone(name, folder, device, backbone_digest(name, folder))

@@ -1,10 +1,7 @@
 """A model's folder: `model.json` and `weights.safetensors`. `docs/formats.md` describes both."""
 
 import json
-import threading
-from collections.abc import Callable
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +13,12 @@ from torch import Tensor, nn
 from spixgraph.core.fingerprint import digest
 from spixgraph.io.files import PathLike, file_digest, read_json, replacing, write_json
 from spixgraph.models.borrowed import backbone_digests, check_backbones
-from spixgraph.models.hardware import pick_device
 
 FORMAT_VERSION = 2
 CONFIG, WEIGHTS = "model.json", "weights.safetensors"
 SHIPPED = Path(__file__).with_name("weights")
 EDITABLE = ("threshold", "merging", "gates", "class_names", "palette")
 _NEXT_CONFIG = ".next-model.json"
-_loading = threading.Lock()
 
 
 def save_model(folder: PathLike, config: dict[str, Any], network: nn.Module, half: bool = False) -> None:
@@ -71,11 +66,6 @@ def find_model(name_or_folder: PathLike) -> Path:
     return Path(name_or_folder)
 
 
-class _Config(dict[str, Any]):
-    def __missing__(self, key: str) -> Any:
-        raise ValueError(f"the model's {CONFIG} is damaged: it has no {key!r}.")
-
-
 def read_config(folder: Path) -> dict[str, Any]:
     """The checked content of `model.json`, without its checksums."""
     return _read_record(folder)[0]
@@ -93,9 +83,9 @@ def _read_record(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         )
     match checksums := record.pop("checksums", None):
         case None if record["version"] == 1:
-            return _Config(record), {"weights": None, "backbones": {}}
+            return record, {"weights": None, "backbones": {}}
         case {"config": found, "weights": _, "backbones": dict()} if found in (None, _config_digest(record)):
-            return _Config(record), checksums
+            return record, checksums
     raise ValueError(
         f"{path} is damaged or was edited: it does not fit its checksum. Restore it. You may edit "
         f'{", ".join(EDITABLE)}; to edit more, set "config" under "checksums" to null.'
@@ -124,33 +114,16 @@ def load_weights(folder: Path, network: nn.Module) -> None:
         raise ValueError(f"{folder / WEIGHTS} does not fit the network that {CONFIG} describes.") from error
 
 
-def shared_network(
-    model: PathLike, device: str | None, tasks: tuple[str, ...], make: Callable[..., nn.Module]
-) -> nn.Module:
-    """`make(folder, config, device)` of a model for one of `tasks`, made once for all images and threads."""
-    folder = find_model(model).absolute()
-    with _loading:
-        return _made(folder, (folder / WEIGHTS).stat().st_mtime_ns, pick_device(device), tasks, make)
-
-
-@lru_cache(maxsize=8)
-def _made(
-    folder: Path, written: int, device: torch.device, tasks: tuple[str, ...], make: Callable[..., nn.Module]
-) -> nn.Module:
-    config = read_config(folder)
-    if config["task"] not in tasks:
-        raise ValueError(f"{folder} was trained for {config['task']!r}, and not for {' or '.join(map(repr, tasks))}.")
-    with torch.random.fork_rng(devices=[]):
-        return make(folder, config, device)
-
-
 def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
     with replacing(path) as partial:  # `save_file` would make it readable by its owner alone.
         partial.write_bytes(_packed(tensors))
 
 
 def _packed(tensors: dict[str, Tensor]) -> bytes:
-    return save({key: value.detach().cpu().contiguous() for key, value in tensors.items()})
+    """Of copies, since safetensors refuses the shared memory of tied weights."""
+    return save(
+        {key: value.detach().cpu().clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
+    )
 
 
 def read_tensors(path: Path) -> dict[str, Tensor]:

@@ -17,7 +17,7 @@ class Structure(NamedTuple):
     """All that any layer needs to know of a batch of graphs."""
 
     neighborhoods: Neighborhoods
-    pos: Tensor
+    pos: Tensor | None
     slot: Tensor | None
 
 
@@ -45,6 +45,8 @@ class GraphLayer(nn.Module):
 
     def forward(self, x: Tensor, structure: Structure) -> Tensor:
         if isinstance(self.conv, OffsetConv):
+            if structure.pos is None:
+                raise ValueError("the offset layer needs the nodes' pos. Add it, or choose the layer sage, gcn or gat.")
             return self.conv(x, structure.neighborhoods, structure.pos)
         if isinstance(self.conv, SuperpixelConv):
             return self.conv(x, structure.neighborhoods, structure.slot)

@@ -28,7 +28,24 @@ class _Member(nn.Module):
 
 
 class MergeNet(nn.Module):
-    """An ensemble of `EdgeClassifier`s. Each also places the nodes so that distance predicts "same segment"."""
+    """An ensemble of `EdgeClassifier`s. Each also embeds the nodes, so that distance predicts "same segment".
+
+    Args:
+        node_channels, edge_channels: The columns of `x` and `edge_attr`.
+        hidden_channels, num_layers: Each classifier's width and depth.
+        embedding_channels: The size of each embedding.
+        members: The number of classifiers.
+        dropout: The share of the nodes' columns that each training step hides.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> graph = sg.image_to_graph(image, 100)
+        >>> logits, embedding = sg.models.MergeNet(9, 2, members=3)(graph.x, graph.edge_index, graph.edge_attr)
+        >>> logits.shape == (3, graph.num_edges), embedding.shape
+        (True, torch.Size([3, 100, 32]))
+    """
 
     def __init__(
         self,
@@ -48,33 +65,33 @@ class MergeNet(nn.Module):
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, batch: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each member's merge logits `[members, E]` and places `[members, N, embedding_channels]`."""
+        """Each member's merge logits `[members, E]` and embedding `[members, N, embedding_channels]`."""
         batch = edge_index.new_zeros(len(x)) if batch is None else batch
         shift = _CENTRING * (scatter(x, batch, reduce="mean") - self.standardize_nodes.mean)
         x, edge_attr = x - shift.index_select(0, batch), self.standardize_edges(edge_attr)
         outputs = [member(self.standardize_nodes(x), edge_index, edge_attr) for member in self.members]
-        logits, places = zip(*outputs, strict=True)
-        return torch.stack(logits), torch.stack(places)
+        logits, embeddings = zip(*outputs, strict=True)
+        return torch.stack(logits), torch.stack(embeddings)
 
 
-def together(a: Tensor, b: Tensor) -> Tensor:
-    """The probability `[members, A, B]` that two nodes lie in one segment, from their places."""
+def same_segment_probability(a: Tensor, b: Tensor) -> Tensor:
+    """The probability `[members, A, B]` that two nodes lie in one segment, from their embeddings."""
     squares = a.square().sum(2)[:, :, None] + b.square().sum(2)[:, None] - 2 * a @ b.mT
     return squares.clamp(min=0).mul(-4 / a.size(2)).exp()
 
 
-def linear_embedding(places: Tensor) -> np.ndarray:
-    """`[N, K]` whose dot products approximate the members' mean of `together`.
+def linear_embedding(embedding: Tensor) -> np.ndarray:
+    """`[N, K]` whose dot products approximate the members' mean of `same_segment_probability`.
 
     The mean over all pairs of two regions then needs only each region's mean row, and no N by N table.
     """
-    return _pivoted_cholesky(to_numpy((places * (4 / places.size(2)) ** 0.5).mT.contiguous()), _MOST_RANK).T
+    return _pivoted_cholesky(to_numpy((embedding * (4 / embedding.size(2)) ** 0.5).mT.contiguous()), _MOST_RANK).T
 
 
 @kernel
-def _pivoted_cholesky(places: np.ndarray, most: int) -> np.ndarray:
+def _pivoted_cholesky(embedding: np.ndarray, most: int) -> np.ndarray:
     """Each row explains the node that is worst explained so far, so a small object gets a row of its own."""
-    members, channels, count = places.shape
+    members, channels, count = embedding.shape
     rows, rest = np.zeros((most, count), np.float32), np.ones(count, np.float32)
     for rank in range(most):
         pivot, row = rest.argmax(), rows[rank]
@@ -83,7 +100,7 @@ def _pivoted_cholesky(places: np.ndarray, most: int) -> np.ndarray:
         for member in range(members):
             squares = np.zeros(count, np.float32)
             for channel in range(channels):
-                values, centre = places[member, channel], places[member, channel, pivot]
+                values, centre = embedding[member, channel], embedding[member, channel, pivot]
                 for node in range(count):
                     squares[node] += (values[node] - centre) ** 2
             for node in range(count):

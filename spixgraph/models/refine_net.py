@@ -15,22 +15,22 @@ from spixgraph.models.encoders import LowRank, make_encoder
 from spixgraph.models.hardware import has_bfloat16
 from spixgraph.models.heads import conv_norm_relu
 
-PLACE_STRIDE, FEATURE_STRIDE, FEATURE_CHANNELS = 4, 16, 384
+EMBEDDING_STRIDE, FEATURE_STRIDE, FEATURE_CHANNELS = 4, 16, 384
 _FORMAT_1_NORMALISATION = {"mean": (123.7, 116.3, 103.5), "spread": (58.4, 57.1, 57.4)}  # ImageNet's, on 0..255.
 _POSITION_UNIT = 160
 
 
-class Scene(NamedTuple):
-    """What `RefineNet` sees in a batch of photographs.
+class RefineOutput(NamedTuple):
+    """What `RefineNet` predicts for a batch of photographs.
 
     Attributes:
         contours: Logits `[B, 2, H, W]` that an annotator draws a boundary at this pixel, and near it.
-        places: `[B, K, H / 4, W / 4]`, where `together` of two places says if they lie in one segment.
+        embedding: `[B, K, H / 4, W / 4]`, where `same_segment_probability` says if two pixels lie in one segment.
         features: The encoder's map at stride 16, or of a wide one the last channels.
     """
 
     contours: Tensor
-    places: Tensor
+    embedding: Tensor
     features: Tensor
 
 
@@ -50,15 +50,23 @@ class _Level(nn.Module):
 class RefineNet(nn.Module):
     """An encoder, attention over its coarsest map, and a path back down that fuses each finer one.
 
-    It follows RefineContourNet (Kelm et al., 2019), with attention in place of chained pooling.
+    It follows `RefineContourNet <https://arxiv.org/abs/1904.13353>`_, with attention in place of chained pooling.
 
     Args:
         backbone: A timm ResNet, MobileNetV3 or plain vision transformer.
         widths: The path's channels at strides 2, 4, 8, 16 and, for a CNN, perhaps 32.
         depth: The residual convolutions at each stride.
         context: The blocks of attention.
-        zoom: How much larger than in training `superpixels.scenes` shows it a photograph.
+        zoom: How much larger than in training it sees a photograph afterwards.
         download, backbone_folder: Whether a CNN starts from pretrained weights, and where they are.
+        embedding_channels: The size of the embedding.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> network = sg.models.RefineNet("mobilenetv3_small_050", [8, 8, 8, 8])
+        >>> network(torch.zeros(2, 3, 64, 96)).contours.shape
+        torch.Size([2, 2, 64, 96])
     """
 
     mean: Tensor
@@ -77,6 +85,7 @@ class RefineNet(nn.Module):
         backbone_folder: str | None = None,
     ) -> None:
         super().__init__()
+        self.embedding_channels = embedding_channels
         self.zoom, self.encoder = zoom, make_encoder(backbone, len(widths), download, backbone_folder)
         (*skips, coarsest), widths = self.encoder.channels, widths[: len(self.encoder.channels)]
         self.top, self.position = conv_norm_relu(coarsest, widths[-1], 1), nn.Linear(2, widths[-1])
@@ -84,9 +93,10 @@ class RefineNet(nn.Module):
         self.levels = nn.ModuleList(
             _Level(skip, coarser, width, depth) for skip, (width, coarser) in zip(skips, pairwise(widths), strict=True)
         )
+        # The heads of the embedding, under the name that stored weights have.
         self.to_places = nn.ModuleList(nn.Conv2d(width, embedding_channels, 1) for width in widths[1:])
         self.to_contours = nn.Conv2d(widths[0], 8, 3, padding=1)
-        with torch.no_grad():  # Places that start far apart get no gradient, and few pixels are contours.
+        with torch.no_grad():  # Embeddings that start far apart get no gradient, and few pixels are contours.
             for each in (*self.to_places.parameters(), self.to_contours.weight):
                 each.mul_(0.1)
             self.get_parameter("to_contours.bias").fill_(-3)
@@ -94,20 +104,20 @@ class RefineNet(nn.Module):
             self.register_buffer(name, 255 * torch.tensor(self.encoder.pretrained_cfg[key], dtype=torch.float32))
         self.register_load_state_dict_pre_hook(_add_normalisation)
 
-    def forward(self, photographs: Tensor) -> Scene:
+    def forward(self, photographs: Tensor) -> RefineOutput:
         """From RGB `[B, 3, H, W]` on 0..255, of any size."""
         pixels = (photographs.to(self.position.weight.dtype) - self.mean[:, None, None]) / self.spread[:, None, None]
         maps = self.encoder(pixels.contiguous(memory_format=torch.channels_last))
         x = self._in_context(self.top(maps[-1]), 2 ** len(maps))
-        places = self.to_places[-1](x)
+        embedding = self.to_places[-1](x)
         for level in reversed(range(len(self.levels))):
             x = self.levels[level](maps[level], x)
             if level:
-                places = self.to_places[level - 1](x) + _doubled(places, x)
+                embedding = self.to_places[level - 1](x) + _doubled(embedding, x)
         height, width = photographs.shape[2:]
         contours = functional.pixel_shuffle(self.to_contours(x), 2)[..., :height, :width]
-        rows, columns = (max(round(side / PLACE_STRIDE), 1) for side in (height, width))
-        return Scene(contours.float(), places[..., :rows, :columns].float(), maps[3][:, -FEATURE_CHANNELS:])
+        rows, columns = (max(round(side / EMBEDDING_STRIDE), 1) for side in (height, width))
+        return RefineOutput(contours.float(), embedding[..., :rows, :columns].float(), maps[3][:, -FEATURE_CHANNELS:])
 
     def _in_context(self, x: Tensor, stride: int) -> Tensor:
         axes = [(torch.arange(side, device=x.device) - side / 2) * (stride / _POSITION_UNIT) for side in x.shape[2:]]

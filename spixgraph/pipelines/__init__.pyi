@@ -1,3 +1,3 @@
-from .graph_fcn import GraphFCN as GraphFCN
+from .dense import GraphFCN as GraphFCN
 from .predictor import Predictor as Predictor
 from .segmenter import Segmenter as Segmenter

@@ -10,8 +10,10 @@ import numpy as np
 from spixgraph.core.arrays import as_count, as_labels, as_number, check_same_size
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.io.files import PathLike, file_digest
 from spixgraph.io.inputs import ImageLike, LabelsLike, load_masked
-from spixgraph.superpixels.connect import connect
+from spixgraph.models.image_networks import ImageNetworks
+from spixgraph.superpixels.kernels.connect import connect
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,18 @@ class Method:
             if isinstance(known[name], float) or (name in ("scale", "min_size", "kernel_size") and value is not None):
                 as_number(value, name, least=0)
 
-    def options_on(self, device: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The options, with `device` for a method that runs a network."""
-        return {"device": device, **options} if "device" in (self.find.__kwdefaults__ or {}) else options
-
-    def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
-        picture, count = to_uint8(image, mask), as_count(n_segments, "n_segments")
+    def runs(
+        self,
+        image: np.ndarray,
+        count: int,
+        mask: np.ndarray | None,
+        options: Mapping[str, Any],
+        networks: ImageNetworks,
+    ) -> Runs:
+        """Connected superpixels of a clean image, numbered from 0."""
+        if "device" in (self.find.__kwdefaults__ or {}) and options.get("device") is None:
+            options = {**options, "device": networks.device}
+        picture, count = to_uint8(image, mask), as_count(count, "n_segments")
         return connect(self.find(picture, count, mask, **options), picture, count)
 
     def label_map(
@@ -60,7 +68,19 @@ class Method:
     ) -> np.ndarray:
         self.check_options(options)
         image, inside = load_masked(source, mask, volume, bands, channel_axis)
-        return self.runs(image, n_segments, inside, **options).paint()
+        return self.runs(image, n_segments, inside, options, ImageNetworks(image, inside, None)).paint()
+
+
+class LearnedMethod(Method):
+    def version_with(self, options: Mapping[str, Any]) -> int | str:
+        """Other weights give other superpixels, even from the same folder."""
+        return self.version if options.get("model") is None else f"{self.version}+{weights_digest(options['model'])}"
+
+
+def weights_digest(model: PathLike) -> str:
+    from spixgraph.models.folder import WEIGHTS, find_model
+
+    return file_digest(find_model(model) / WEIGHTS)
 
 
 def need_plane(picture: np.ndarray, method: str) -> None:
@@ -74,13 +94,17 @@ class UserMethod(Method):
     def check_options(self, options: Mapping[str, Any]) -> None:
         """The function checks its own."""
 
-    def options_on(self, device: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-        return options
-
-    def runs(self, image: np.ndarray, n_segments: int, mask: np.ndarray | None, **options: Any) -> Runs:
+    def runs(
+        self,
+        image: np.ndarray,
+        count: int,
+        mask: np.ndarray | None,
+        options: Mapping[str, Any],
+        networks: ImageNetworks,
+    ) -> Runs:
         parameters = inspect.signature(self.find).parameters
-        wanted = {name: value for name, value in (("n_segments", n_segments), ("mask", mask)) if name in parameters}
-        return given_pieces(self.find(image.copy(), **(wanted | options)), image, mask, "the method's result")
+        wanted = {name: value for name, value in (("n_segments", count), ("mask", mask)) if name in parameters}
+        return given_pieces(self.find(image.copy(), **{**wanted, **options}), image, mask, "the method's result")
 
 
 def given_pieces(labels: Any, image: np.ndarray, mask: np.ndarray | None, name: str = "superpixels") -> Runs:

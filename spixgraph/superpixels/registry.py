@@ -3,16 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from spixgraph.superpixels._ers import ERS
-from spixgraph.superpixels._felzenszwalb import FELZENSZWALB
-from spixgraph.superpixels._grid import GRID
-from spixgraph.superpixels._learned import BASINS, LEARNED
-from spixgraph.superpixels._mean_shift import MEAN_SHIFT
-from spixgraph.superpixels._quickshift import QUICKSHIFT
-from spixgraph.superpixels._rim import RIM
-from spixgraph.superpixels._slic import SLIC
-from spixgraph.superpixels._watershed import WATERSHED
 from spixgraph.superpixels.method import Method, UserMethod
+from spixgraph.superpixels.methods.basins import BASINS
+from spixgraph.superpixels.methods.ers import ERS
+from spixgraph.superpixels.methods.felzenszwalb import FELZENSZWALB
+from spixgraph.superpixels.methods.grid import GRID
+from spixgraph.superpixels.methods.learned import LEARNED
+from spixgraph.superpixels.methods.mean_shift import MEAN_SHIFT
+from spixgraph.superpixels.methods.quickshift import QUICKSHIFT
+from spixgraph.superpixels.methods.rim import RIM
+from spixgraph.superpixels.methods.slic import SLIC
+from spixgraph.superpixels.methods.watershed import WATERSHED
 
 METHODS = {
     "slic": SLIC,

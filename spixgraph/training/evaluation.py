@@ -1,82 +1,118 @@
 """Score a trained model on labelled data."""
 
 import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from spixgraph.datasets.building import build_source, open_source
+from spixgraph.datasets.building import Images
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.labels import ignored_labels
-from spixgraph.datasets.samples import Reading, mark
-from spixgraph.datasets.store import is_store
+from spixgraph.datasets.labels import VOID, Ignore, ignored_labels
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
-from spixgraph.models.folder import find_model, read_config
-from spixgraph.training.data import Listed, VariedSource
-from spixgraph.training.pixels import LabelledImages
-from spixgraph.training.tasks import find_task
+from spixgraph.models.folder import find_model
+from spixgraph.models.record import ModelRecord
+from spixgraph.pipelines.registry import find_task
+from spixgraph.pipelines.trained import NetworkFactory
+from spixgraph.training.data.opening import GraphData, Graphs, ImageData
+from spixgraph.training.data.splits import scored_samples
 
 
 def evaluate(
     model: PathLike,
-    data: Any,
+    data: Images,
     *,
     split: str | None = None,
     masks: PathLike | None = None,
-    ignore: int | None = None,
+    ignore: Ignore = None,
+    binarize: bool | None = None,
+    palette: Literal["indices", "colors"] | None = None,
+    bands: Sequence[int] | None = None,
+    channel_axis: int | None = None,
     backbone_folder: PathLike | None = None,
     device: str | None = None,
     recipe: Recipe | None = None,
+    network: NetworkFactory | None = None,
+    pre_transform: Callable[[Any], Any] | None = None,
+    strict: bool = True,
     progress: bool = True,
 ) -> dict[str, Any]:
-    """The model's metrics, with the split that was scored and its number of images.
+    """Score a model. Graphs that were made otherwise than those that it learned from are refused.
 
     Args:
         model: A shipped model's name, or a folder that `train` wrote.
-        data: A dataset that `build` wrote, or any source that it takes.
+        data: Anything that `train` takes.
         split: A split, or "all". By default `test`, or else `val`, or else the images that the model
             held out if it was trained on this data, or else all.
-        masks, ignore: As for `build`. `ignore` defaults to the one that the model was trained with.
-        backbone_folder, device, recipe: As for `from_pretrained`.
+        masks, ignore, binarize, palette, bands, channel_axis: As for `build`. By default as the model was trained.
+        backbone_folder, device, recipe, network, pre_transform, strict: As for `from_pretrained`.
+        progress: Show a progress bar while graphs are built.
+
+    Returns:
+        The task's metrics, with the "split" that was scored and its number of "images".
+
+    Example:
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> scores = sg.training.evaluate("fast", [(image, image[..., 0] // 128)])
+        >>> scores["images"], 0 < scores["covering"] <= 1
+        (1, True)
     """
-    config = read_config(find_model(model))
-    task = find_task(config.get("task"))
-    trained = task.pipeline.from_pretrained(model, backbone_folder=backbone_folder, device=device, recipe=recipe)
-    held_out = config["training"]["held_out"]
-    if is_store(data):
-        if masks is not None or ignore is not None:
-            raise ValueError(f"{data} is already built. Masks and ignore apply to images.")
-        built = GraphFolder(data, pixels=False)
-        if not task.reads_images:
-            split, chosen = _choose(built.samples(), split, held_out)
-            return {"split": split, "images": len(chosen), **task.evaluate(trained, built[chosen])}
-        (data, masks), ignore = built.sources(task.reads_depth), built.settings["ignore"]
+    record = ModelRecord.read(find_model(model))
+    kind, learned = find_task(record.task), record.recipe or {}
+    code: dict[str, Any] = {"recipe": recipe, "network": network, "pre_transform": pre_transform, "strict": strict}
+    trained = kind.predictor.from_pretrained(model, backbone_folder=backbone_folder, device=device, **code)
+    task, held_out = kind(record, kind.Options(**record.options), trained.device), record.training["held_out"]
+    ignored = ignored_labels(learned.get("ignore") if ignore is None else ignore)
+    if ignored is None and record.classes:
+        ignored = () if VOID in record.classes else (VOID,)
 
-    source = open_source(data, masks, Reading(trained.recipe.volume), task.reads_depth)
-    samples = [(sample.name, sample.split, sample.stamp() if sample.name in held_out else "") for sample in source]
-    split, chosen = _choose(samples, split, held_out)
-    selected = VariedSource(source, {samples[index][0]: (split, 1) for index in chosen})
-    ignore = config["recipe"]["ignore"] if ignore is None else ignore
-    if task.reads_images:
-        metrics = task.evaluate(trained, LabelledImages(list(selected), trained.recipe, ignore, task.reads_depth))
-    else:
-        with tempfile.TemporaryDirectory(prefix="spixgraph") as scratch:
-            build_source(selected, Path(scratch), Encoder(trained.recipe, ignored_labels(ignore)), progress=progress)
-            metrics = task.evaluate(trained, GraphFolder(scratch, pixels=False))
-    return {"split": split, "images": len(chosen), **metrics}
+    with ExitStack() as stack:
+        ready = GraphData.open(data, kind.labels_are_classes, stack)
+        if ready is not None and any(each is not None for each in (masks, ignore, binarize, palette, bands)):
+            raise ValueError("the graphs are already built. Masks, ignore and bands apply to images.")
+        graphs: Graphs
+        if ready is not None and kind.reads == "graphs":
+            split, chosen = scored_samples(ready.samples(), split, held_out)
+            graphs = ready.graphs(chosen)
+        else:
+            encoder = Encoder(
+                replace(
+                    trained.recipe, bands=trained.recipe.bands if bands is None else bands, channel_axis=channel_axis
+                ),
+                ignored,
+                binarize=bool(learned.get("binarize")) if binarize is None else binarize,
+                palette=palette or learned.get("palette") or (None if kind.labels_are_classes else "indices"),
+            )
+            depth = kind.reads == "depth"
+            images = ImageData.open(data, masks, encoder, depth) if ready is None else ready.images(encoder, depth)
+            kind.check_truths(images.source.has_truths)
+            split, chosen = scored_samples(images.for_scoring(held_out), split, held_out)
+            if kind.reads != "graphs":
+                metrics = task.evaluate(trained.for_loaded_images(), *images.images(chosen))
+                return {"split": split, "images": len(chosen), **metrics}
+            # One blank image is no reason to refuse, so the values are checked for the whole set.
+            images.encoder = replace(encoder, recipe=replace(encoder.recipe, value_range=None))
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spixgraph")))
+            images.build(scratch, dict.fromkeys(chosen, ("test", 1)), 0, progress)
+            graphs = stack.enter_context(GraphFolder(scratch, pixels=False))
+        trained.check_graphs(graphs.columns, graphs.settings, graphs.value_range())
+        if isinstance(graphs, GraphFolder):
+            _check_palette(record, graphs)
+            graphs = graphs if ignored is None else graphs.ignoring(ignored)
+        return {"split": split, "images": len(chosen), **task.evaluate(trained, graphs)}
 
 
-def _choose(samples: list[Listed], split: str | None, held_out: dict[str, str]) -> tuple[str, list[int]]:
-    present = {each for _, each, _ in samples if each}
-    if split is None:
-        split = next((each for each in ("test", "val") if each in present), None)
-    if split in (None, "val") and "val" not in present and held_out:
-        same = [index for index, (name, _, stamp) in enumerate(samples) if held_out.get(name) == mark(stamp)]
-        if len(same) == len(held_out):
-            return "held out", same
-    if split in (None, "all"):
-        return "all", list(range(len(samples)))
-    if split not in present:
-        raise ValueError(f"the data has no split {split!r}. Choose from {', '.join([*sorted(present), 'all'])}.")
-    return split, [index for index, (_, each, _) in enumerate(samples) if each == split]
+def _check_palette(record: ModelRecord, graphs: GraphFolder) -> None:
+    if record.palette and graphs.palette and graphs.settings.get("palette") is None:
+        for label in sorted(graphs.node_labels_present() & set(record.classes)):
+            ours, theirs = (each[3 * label : 3 * label + 3] for each in (record.palette, graphs.palette))
+            if ours and theirs and ours != theirs:
+                raise ValueError(
+                    f"the masks' palette has the colour {theirs} for label {label}, and the model's has {ours}. "
+                    "If the indices are the same classes, pass palette='indices' (--palette indices)."
+                )

@@ -3,7 +3,6 @@
 import math
 import sys
 import time
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from spixgraph.core.arrays import as_count, as_number
 from spixgraph.models.hardware import has_bfloat16
+from spixgraph.training.options import Settings
 from spixgraph.training.processes import Processes
 from spixgraph.training.run import History, Run
 from spixgraph.training.task import Task
@@ -32,43 +31,6 @@ _SCHEDULES = {
 }
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How to optimise. Each task has its own defaults.
-
-    Attributes:
-        epochs: Passes over the training data.
-        batch_size: Examples a step, in each process.
-        learning_rate: The peak rate, after a short warm-up.
-        optimizer: "adamw", with gradients clipped to length 1; plain "adam"; or "sgd" with momentum 0.9.
-        schedule: How the rate falls: "cosine"; "poly" as (1 - progress) ** 0.9; or "halving" after each
-            eighth of the epochs.
-        patience: Stop after this many epochs without a better validation score.
-        mixed_precision: Compute in bfloat16 on hardware that has it.
-    """
-
-    epochs: int
-    batch_size: int
-    learning_rate: float
-    weight_decay: float = 0.05
-    optimizer: str = "adamw"
-    schedule: str = "cosine"
-    seed: int = 0
-    patience: int | None = None
-    mixed_precision: bool = True
-
-    def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", *["patience"] * (self.patience is not None)):
-            as_count(getattr(self, name), name)
-        for name, choices in (("optimizer", _OPTIMIZERS), ("schedule", _SCHEDULES)):
-            if getattr(self, name) not in choices:
-                raise ValueError(f"{name} is {getattr(self, name)!r}. Choose from {', '.join(choices)}.")
-        as_number(self.weight_decay, "weight_decay", least=0)
-        as_number(self.learning_rate, "learning_rate", least=1e-30)
-        if not isinstance(self.mixed_precision, bool):
-            raise ValueError(f"mixed_precision is {self.mixed_precision!r}. Pass true or false.")
-
-
 def seed_torch(device: torch.device, *parts: int) -> None:
     seed = int(np.random.SeedSequence(parts).generate_state(1)[0])
     torch.default_generator.manual_seed(seed)
@@ -81,18 +43,20 @@ def seed_torch(device: torch.device, *parts: int) -> None:
 
 def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress: bool = True) -> History:
     """Train, or go on from the checkpoint. Each step is seeded by its number, so a kill changes nothing."""
-    device, model = processes.device, task.model.to(processes.device)
+    device, model = processes.device, task.network.to(processes.device)
     groups: dict[tuple[bool, float], list[nn.Parameter]] = {(True, 1.0): [], (False, 1.0): []}
     for name, each in model.named_parameters():
-        groups.setdefault((each.ndim > 1, task.pace(name)), []).append(each)
+        groups.setdefault((each.ndim > 1, task.lr_scale(name)), []).append(each)
     optimizer = _OPTIMIZERS[settings.optimizer](
-        {"params": members, "weight_decay": settings.weight_decay * decays, "pace": pace}
-        for (decays, pace), members in groups.items()
+        {"params": members, "weight_decay": settings.weight_decay * decays, "lr_scale": lr_scale}
+        for (decays, lr_scale), members in groups.items()
     )
     state = run.load_checkpoint(model, optimizer) or {"step": 0, "loss": 0.0, "history": []}
     history: History = state["history"]
     # Buffers are frozen weights, or statistics of which only the first process's are ever read.
-    shared = nn.parallel.DistributedDataParallel(model, forward_sync_buffers=False) if processes.count > 1 else model
+    shared, foreign = model, task.record.own_network  # A user's network may leave parameters unused.
+    if processes.count > 1:
+        shared = nn.parallel.DistributedDataParallel(model, forward_sync_buffers=False, find_unused_parameters=foreign)
     share = math.ceil(task.examples / processes.count)
     steps = math.ceil(share / settings.batch_size)
     total, saved = steps * settings.epochs, time.monotonic()
@@ -103,6 +67,8 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
         model.eval()
         with torch.no_grad():
             metrics = task.validate()
+        if math.isnan(metrics["score"]):
+            raise ValueError("the validation score is NaN. Check the validation data, or lower the learning rate.")
         if not history or metrics["score"] > max(row["score"] for row in history):
             task.save(run.folder, metrics)
         row = {"epoch": len(history) + 1, "loss": state["loss"] / steps, **metrics}
@@ -121,8 +87,9 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
             for batch in range(state["step"] % steps, steps):
                 seed_torch(device, settings.seed, state["step"], processes.rank)
                 indices = ours[batch * settings.batch_size : (batch + 1) * settings.batch_size].tolist()
+                examples = task.batch(indices)
                 with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
-                    loss = task.loss(shared, indices)
+                    loss = task.loss(shared, examples)
                 _descend(loss, optimizer, _rate(settings, state["step"], total))
                 state["step"], state["loss"] = state["step"] + 1, state["loss"] + loss.item()
                 bar.update()
@@ -144,7 +111,7 @@ def _descend(loss: Tensor, optimizer: torch.optim.Optimizer, rate: float) -> Non
     if isinstance(optimizer, torch.optim.AdamW):
         nn.utils.clip_grad_norm_([each for group in optimizer.param_groups for each in group["params"]], 1.0)
     for group in optimizer.param_groups:
-        group["lr"] = rate * group["pace"]
+        group["lr"] = rate * group["lr_scale"]
     optimizer.step()
 
 

@@ -25,6 +25,11 @@ class Processes:
     def is_first(self) -> bool:
         return self.rank == 0
 
+    def wait(self) -> None:
+        """Until all have come this far."""
+        if self.count > 1:
+            distributed.barrier()
+
     def on_first(self, work: Callable[[], Result]) -> Result:
         """Let the first process do `work` while the others wait, and give all its result."""
         box: list[Any] = [work() if self.is_first else None]

@@ -10,10 +10,14 @@ from typing import Any
 import torch
 from torch import nn
 
+from spixgraph.graph.recipe_changes import recipe_changes
 from spixgraph.io.files import TRAINING_PLOT, TRAINING_RECORD, read_json, replacing, write_json
 from spixgraph.models.borrowed import backbone_digests, check_backbones
 from spixgraph.models.checksums import tensors_digest
 from spixgraph.models.folder import CONFIG, WEIGHTS, check_model, read_tensors, write_tensors
+from spixgraph.models.record import ModelRecord
+from spixgraph.pipelines.trained import NetworkFactory, own_network
+from spixgraph.training.task import network_signature
 
 History = list[dict[str, float]]
 
@@ -24,15 +28,17 @@ _PLOT_SECONDS = 15  # Drawing takes longer than an epoch of a small dataset.
 class Run:
     """Refuses a folder that holds the results of any other request."""
 
-    def __init__(self, folder: Path, request: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, request: dict[str, Any], network: NetworkFactory | None = None) -> None:
         self.folder, self.request = folder, json.loads(json.dumps(request))
         self.graphs, self._plotted = folder / ".graphs", time.monotonic()
         record = read_json(folder / _RUN) if (folder / _RUN).exists() else {}
         before = record["request"] if isinstance(record, dict) and isinstance(record.get("request"), dict) else {}
         # A run that stopped before its first result may give way. A stranger's files of these names may not.
         kept = CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT, *(() if before else (_RUN, self.graphs.name))
-        if before != self.request and any((folder / name).exists() for name in kept):
-            changed = [key for key in self.request if before.get(key) != self.request[key]]
+        changed = [key for key, now in self.request.items() if key in before and _differs(key, before[key], now)]
+        if before and not changed and self._has_model() and not _is_same_network(ModelRecord.read(folder), network):
+            changed = ["network"]
+        if (changed or not before) and any((folder / name).exists() for name in kept):
             holds = (
                 f"a run with other settings ({', '.join(changed)})" if before else "files that training would replace"
             )
@@ -111,6 +117,19 @@ class Run:
         ) in optimizer.state.items():  # A fused optimiser takes the moments to have the weight's strides.
             state |= {key: torch.empty_like(weight).copy_(each) for key, each in state.items() if each.ndim}
         return progress
+
+
+def _differs(key: str, before: Any, now: Any) -> bool:
+    if key == "recipe" and before and now:  # Each release records its own fields.
+        return bool(recipe_changes(before, {name: value for name, value in now.items() if name in before}))
+    return before != now
+
+
+def _is_same_network(record: ModelRecord, make: NetworkFactory | None) -> bool:
+    if make is None or not record.own_network:
+        return make is None and not record.own_network
+    with torch.random.fork_rng(devices=[]):
+        return network_signature(own_network(make, record)) == record.training["network"]
 
 
 def _as_tensor(value: Any) -> torch.Tensor:

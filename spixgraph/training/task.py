@@ -1,98 +1,226 @@
-"""What the tasks share."""
+"""One thing to learn."""
 
-from collections.abc import Mapping
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.data import Batch
 
-from spixgraph.core.arrays import as_count
-from spixgraph.models.folder import save_model
+from spixgraph.core.fingerprint import digest
+from spixgraph.models.on_batches import ClassNetOnBatches, MergeNetOnBatches
+from spixgraph.models.record import ModelRecord
+from spixgraph.pipelines.predictor import Predictor
+from spixgraph.pipelines.registry import register_task
+from spixgraph.pipelines.trained import NetworkFactory, TrainedModel, own_network
+from spixgraph.training.options import Settings, TaskOptions
+
+_NODES_A_BATCH = 8192
 
 
 class Task:
-    """One thing to learn: its network, loss and metrics. The loop does the rest.
+    """What `train` learns: its options, its network, its loss and its predictor. The loop does the rest.
+
+    A subclass with a `name` is a task that `train`, `evaluate` and `Predictor` know. It needs only `loss`. By default
+    it learns from graphs, with our graph network or one that is passed as `network=`, and keeps the epoch with the
+    lowest loss on the validation graphs.
+
+    Args:
+        record: What the model's folder will say of it.
+        options: An instance of `Options`.
+        device: Where it trains.
 
     Attributes:
-        pipeline: The class that runs the trained model.
-        recipe: The name of the default recipe for images.
-        variants: The default number of versions of each training image, or None to go by the data's size.
-        reads_images: It learns from pixels, and not from stored graphs.
-        reads_depth: Its targets are depth maps.
-        repeats: How many times an epoch takes each image.
-        settings: Its defaults for `Settings`.
-        options: Its own options, with their defaults.
-        choices: What some of them can be.
+        Options: A frozen dataclass on `TaskOptions`. Its fields are keywords of `train`.
+        settings: Its defaults for optimising.
+        predictor: The class that runs the trained model.
+        recipe: The name of its default recipe.
+        out_channels: How many numbers the network gives for each node.
+        whole_graphs: The network gives them for each graph instead.
+        variants: The default number of versions of each training image. None goes by the data's size.
+        metric: The entry of `evaluate` whose highest value picks the epoch. A leading "-" asks for the lowest.
+        train, val: The examples, once `prepare` has run.
+        network: The module, once `prepare` has run.
+
+    Example:
+        >>> import tempfile
+        >>> import spixgraph as sg
+        >>> from skimage import data
+        >>> image = data.coffee()[::4, ::4]
+        >>> class Brightness(sg.training.Task, name="brightness"):
+        ...     def loss(self, network, batch):
+        ...         return (network(batch)[:, 0] - batch.x[:, :3].mean(1)).square().mean()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     history = sg.training.train("brightness", [image] * 2, folder, n_segments=9, epochs=1, progress=False)
+        ...     sg.Predictor.from_pretrained(folder)(image).shape[2:]
+        (1,)
     """
 
-    pipeline: ClassVar[Any]
-    recipe: ClassVar[str]
-    variants: ClassVar[int | None] = None
-    reads_images: ClassVar[bool] = False
-    reads_depth: ClassVar[bool] = False
-    repeats: ClassVar[int] = 1
-    settings: ClassVar[dict[str, Any]]
-    options: ClassVar[dict[str, Any]]
-    choices: ClassVar[dict[str, tuple[str, ...]]] = {}
+    name: ClassVar[str]
+    Options: ClassVar[type[TaskOptions]] = TaskOptions
+    settings: ClassVar[Settings] = Settings(epochs=20, batch_size=8, learning_rate=2e-3)
+    predictor: ClassVar[type[TrainedModel]] = Predictor
+    recipe: ClassVar[str] = "default"
+    out_channels: ClassVar[int] = 1
+    whole_graphs: ClassVar[bool] = False
+    variants: ClassVar[int | None] = 1
+    metric: ClassVar[str] = "-loss"
 
-    model: nn.Module
+    reads: ClassVar[Literal["graphs", "masks", "depth"]] = "graphs"  # The last two are images with such maps.
+    needs_truths: ClassVar[bool] = False
+    labels_are_classes: ClassVar[bool] = True  # Otherwise they tell segments apart, within one image.
+    repeats: ClassVar[int] = 1  # How many times an epoch takes each example.
+    network_options: ClassVar[tuple[str, ...]] = ()  # Those that only our network takes.
 
-    def __init__(self, train: Any, val: Any, device: torch.device, record: dict[str, Any]) -> None:
-        self.train, self.val, self.device, self.config = train, val, device, record
-        self.examples = self.repeats * len(train)
+    train: Any
+    val: Any
+    network: Any
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            cls.name = name
+            register_task(name, cls)
+
+    def __init__(self, record: ModelRecord, options: Any, device: torch.device) -> None:
+        self.record, self.options, self.device = record, options, device
 
     @classmethod
-    def with_defaults(cls, given: Mapping[str, Any]) -> dict[str, Any]:
-        """All the options, checked before any long work."""
-        given = {name: str(value) if isinstance(value, Path) else value for name, value in given.items()}
-        for name, value in given.items():
-            if name not in cls.options:
-                raise ValueError(f"the task has no option {name!r}. It takes: {', '.join(cls.options)}.")
-            if name in cls.choices:
-                if value not in cls.choices[name]:
-                    raise ValueError(f"{name} is {value!r}. Choose from {', '.join(cls.choices[name])}.")
-            elif isinstance(cls.options[name], str | bool):
-                if type(value) is not type(cls.options[name]):
-                    raise ValueError(f"{name} is {value!r}. Pass a value like {cls.options[name]!r}.")
-            elif isinstance(cls.options[name], float):
-                if not isinstance(value, int | float) or not 0 <= value < 1:
-                    raise ValueError(f"{name} is {value!r}. Pass a number from 0 to below 1.")
-            elif value is not None or name not in ("num_bases", "num_classes"):
-                as_count(value, name)
-        return cls.options | dict(given)
+    def make_network(cls, record: ModelRecord, backbone_folder: str | None = None) -> nn.Module:
+        """The untrained network, for training and for loading.
 
-    def loss(self, model: nn.Module, indices: list[int]) -> Tensor:
-        """The loss on these training examples. All randomness must come from torch's generator."""
-        raise NotImplementedError
+        Args:
+            record: Its `network` holds `node_channels`, `edge_channels` and `out_channels`.
+                Its `options` are the task's.
+            backbone_folder: Where pretrained weights are, if not on the hub.
+        """
+        sizes, volume = record.network, bool(record.recipe and record.recipe["volume"])
+        return ClassNetOnBatches(
+            sizes["node_channels"],
+            sizes["out_channels"],
+            whole_graphs=cls.whole_graphs,
+            dim=2 + volume,
+            edge_channels=sizes["edge_channels"],
+        )
 
-    def pace(self, parameter: str) -> float:
-        """This parameter's share of the learning rate."""
-        return 1.0
+    def loss(self, network: nn.Module, batch: Any) -> Tensor:
+        """One number to lower, from `network(batch)`. All randomness must come from torch's generator."""
+        raise NotImplementedError(f"the task {self.name} has no loss.")
 
-    def validate(self) -> dict[str, float]:
-        """Metrics on the validation data. The epoch with the highest "score" is kept."""
-        raise NotImplementedError
+    def evaluate(self, model: Any, data: Any) -> dict[str, Any]:
+        """The metrics of a trained model, an instance of `predictor`, on some examples."""
+        total = 0.0
+        with torch.no_grad():
+            for indices, batch in self.batches(data):
+                total += float(self.loss(model.network, batch.to(model.device))) * len(indices)
+        return {"loss": total / len(data)}
 
     @staticmethod
-    def evaluate(trained: Any, dataset: Any, /) -> dict[str, Any]:
-        raise NotImplementedError
+    def batches(graphs: Any) -> Iterator[tuple[range, Batch]]:
+        """The graphs' places and their batch: small graphs many at a time, and large ones alone."""
+        waiting, nodes = [], 0
+        for index in range(len(graphs)):
+            waiting.append(graphs[index])
+            nodes += waiting[-1].num_nodes
+            if nodes >= _NODES_A_BATCH or index == len(graphs) - 1:
+                yield range(index + 1 - len(waiting), index + 1), Batch.from_data_list(waiting)
+                waiting, nodes = [], 0
+
+    def prepare(self, network: NetworkFactory | None) -> None:
+        """Look at `train` and `val`, complete `record`, and make the network or call the user's function for it."""
+        self._make_graph_network(network, self.out_channels)
+
+    def batch(self, indices: list[int]) -> Any:
+        """What `loss` gets for these training examples."""
+        return Batch.from_data_list([self.train[index] for index in indices]).to(self.device)
+
+    @classmethod
+    def parse_options(cls, given: Mapping[str, Any]) -> Any:
+        known = [each.name for each in fields(cls.Options)]
+        if unknown := [name for name in given if name not in known]:
+            raise ValueError(f"the task has no option {unknown[0]!r}. It takes: {', '.join(known) or 'none'}.")
+        return cls.Options(**given)
+
+    @classmethod
+    def request(cls, options: Any) -> dict[str, Any]:
+        # What a resumed run must share with its start, beside the data, the settings and the options.
+        return {}
+
+    @classmethod
+    def check_truths(cls, has_truths: bool | None) -> None:
+        if has_truths is False and cls.needs_truths:
+            kind, folder = ("depth", "depth") if cls.reads == "depth" else ("label", "masks")
+            raise ValueError(
+                f"the data has no {kind} maps. Keep them in a folder `{folder}` beside `images`, or pass --masks."
+            )
+
+    @property
+    def examples(self) -> int:
+        return self.repeats * len(self.train)
+
+    def lr_scale(self, parameter: str) -> float:
+        return 1.0
+
+    def trained(self) -> Any:
+        return self.predictor(self.network, self.record, strict=False)
+
+    def validate(self) -> dict[str, float]:
+        return self.scored(self.evaluate(self.trained(), self.val))
+
+    def scored(self, metrics: Mapping[str, Any]) -> dict[str, float]:
+        numbers = {
+            "val_loss" if key == "loss" else key: each for key, each in metrics.items() if isinstance(each, float)
+        }
+        sign, name = (-1, self.metric[1:]) if self.metric.startswith("-") else (1, self.metric)
+        if name not in metrics:
+            raise ValueError(f"the task's metric is {name!r}, but its evaluate gives {', '.join(metrics)}.")
+        return {"score": sign * float(metrics[name]), **numbers}
 
     def save(self, folder: Path, metrics: dict[str, float]) -> None:
-        save_model(folder, self.config | {"validation": metrics}, self.model)
+        replace(self.record, validation=metrics).save(folder, self.network)
 
     def finish(self, folder: Path) -> None:
-        """Make any choices on the validation data that cost too much for each epoch. `folder` has the best one."""
+        # For choices on the validation data that cost too much for each epoch. `folder` has the best one.
+        return
+
+    def _update(self, **changes: Any) -> None:
+        self.record = replace(self.record, **changes)
+
+    def _make_graph_network(
+        self, own: NetworkFactory | None, out_channels: int, arguments: Mapping[str, Any] | None = None
+    ) -> None:
+        """`arguments` are those of our own network, beside its inputs' channels and its options."""
+        columns = self.train.columns
+        sizes: dict[str, Any] = {"node_channels": len(columns.node), "edge_channels": len(columns.edge)}
+        sizes |= {"whole_graphs": True} if self.whole_graphs else {}
+        if own is None and arguments is not None:
+            sizes |= {name: getattr(self.options, name) for name in self.network_options} | dict(arguments)
+        else:
+            sizes |= {"out_channels": out_channels}
+        self._update(network=sizes, own_network=own is not None, options=asdict(self.options))
+        self.network = self.make_network(self.record) if own is None else own_network(own, self.record)
+        if own is not None:
+            self._update(training=self.record.training | {"network": network_signature(self.network)})
+        if isinstance(self.network, ClassNetOnBatches | MergeNetOnBatches):
+            self.network.standardize_like(self.train)
+        if any(map(nn.parameter.is_lazy, self.network.parameters())):  # Such as PyG's layers with -1 channels.
+            with torch.no_grad():
+                self.network.to(self.device).eval()(Task.batch(self, [0]))
 
 
-def scored_by(name: str, metrics: Mapping[str, Any]) -> dict[str, float]:
-    """The single numbers among `metrics`, with one of them as the score."""
-    return {"score": metrics[name]} | {key: value for key, value in metrics.items() if isinstance(value, float)}
-
-
-def need_truths(has_truths: bool | None, depth: bool = False) -> None:
-    if has_truths is False:
-        kind, folder = ("depth", "depth") if depth else ("label", "masks")
-        raise ValueError(
-            f"the data has no {kind} maps. Keep them in a folder `{folder}` beside `images`, or pass --masks."
-        )
+def network_signature(network: nn.Module) -> str:
+    """A digest of a new network's layers and of the user's own `forward`s, so that another network is another run."""
+    sources = set()
+    for kind in {type(module) for module in network.modules()}:
+        if kind.__module__.partition(".")[0] not in ("torch", "torch_geometric", "spixgraph"):
+            with suppress(OSError, TypeError):  # What was typed at a prompt has no source.
+                sources.add(inspect.getsource(kind.forward))
+    layers = [f"{name} {type(each).__name__} {each.extra_repr()}" for name, each in network.named_modules()]
+    sizes = {
+        name: None if nn.parameter.is_lazy(each) else list(each.shape) for name, each in network.named_parameters()
+    }
+    return digest([[re.sub(" at 0x[0-9a-fA-F]+", "", each) for each in layers], sizes, sorted(sources)])

@@ -7,7 +7,8 @@ from helpers import save, scene, scene_folder
 
 import spixgraph as sg
 from spixgraph.datasets import BuildError, GraphFolder
-from spixgraph.datasets.folders import FolderSource, split_of
+from spixgraph.datasets.folders import FolderSource
+from spixgraph.datasets.naming import split_of
 from spixgraph.datasets.samples import BadSample, FileSample
 
 

@@ -7,7 +7,7 @@ from helpers import dense_assignment
 from scipy.stats import entropy
 
 from spixgraph import nn
-from spixgraph.training.superpixels import leak_weights
+from spixgraph.training.tasks.superpixels import leak_weights
 
 
 def test_the_three_losses_of_rim_match_their_formulas():

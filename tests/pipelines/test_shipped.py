@@ -7,7 +7,7 @@ from skimage import data
 import spixgraph as sg
 from spixgraph.core.resize import resized, resized_labels
 from spixgraph.models.folder import SHIPPED
-from spixgraph.models.merge_net import linear_embedding, together
+from spixgraph.models.merge_net import linear_embedding, same_segment_probability
 
 MODELS = ["fast", "dmmss", pytest.param("accurate", marks=pytest.mark.hub)]
 
@@ -38,7 +38,7 @@ def test_quality_on_some_of_bsds500_val(name, real_data):
     segmenter, dataset = sg.Segmenter.from_pretrained(name), sg.datasets.BSDS500(real_data / "BSDS500", "val")
     samples = [dataset[index] for index in range(0, 100, 16)]
     covering = np.mean([sg.metrics.covering(segmenter(image), truths) for image, truths in samples])
-    assert covering > segmenter.config["validation"]["covering"] - 0.08
+    assert covering > {"fast": 0.66, "dmmss": 0.6, "accurate": 0.7}[name]
 
 
 def test_edge_probabilities_are_calibrated(fast, real_data):
@@ -110,7 +110,7 @@ def test_other_graphs_and_bands_are_refused(fast):
 def test_the_linear_embedding_matches_the_table_of_all_pairs():
     generator = torch.Generator().manual_seed(0)
     centres = torch.randn(2, 12, 8, generator=generator)
-    places = centres.repeat(1, 20, 1) + 0.05 * torch.randn(2, 240, 8, generator=generator)
-    rows = linear_embedding(places)
-    np.testing.assert_allclose(rows @ rows.T, together(places, places).mean(0), atol=0.1)
+    embedding = centres.repeat(1, 20, 1) + 0.05 * torch.randn(2, 240, 8, generator=generator)
+    rows = linear_embedding(embedding)
+    np.testing.assert_allclose(rows @ rows.T, same_segment_probability(embedding, embedding).mean(0), atol=0.1)
     assert rows.shape[1] < 40

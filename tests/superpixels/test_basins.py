@@ -6,8 +6,8 @@ from skimage import data
 
 import spixgraph as sg
 from spixgraph.core.resize import resized, resized_labels
-from spixgraph.superpixels.descent import _descend, catchments
-from spixgraph.superpixels.enlarge import enlarge
+from spixgraph.superpixels.kernels.descent import _descend, catchments
+from spixgraph.superpixels.kernels.enlarge import enlarge
 
 
 @pytest.mark.parametrize("seed", range(12))

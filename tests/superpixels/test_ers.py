@@ -8,9 +8,9 @@ from scipy.stats import entropy
 
 import spixgraph as sg
 from spixgraph.core.runs import encode
-from spixgraph.superpixels._ers import join
-from spixgraph.superpixels._mean_shift import filtered
-from spixgraph.superpixels.ward import merge_alike
+from spixgraph.superpixels.kernels.ward import merge_alike
+from spixgraph.superpixels.methods.ers import join
+from spixgraph.superpixels.methods.mean_shift import filtered
 
 
 def greedy(weights, count, balance):

@@ -4,8 +4,8 @@ import torch
 from helpers import assert_connected, scene
 
 import spixgraph as sg
+from spixgraph.models import pixel_features
 from spixgraph.models.folder import SHIPPED
-from spixgraph.superpixels import from_networks
 
 LEARNED = ["ssn", "hcssn", "ssn_lite", "seal"]
 
@@ -44,11 +44,12 @@ def test_the_shipped_weights_beat_slic_on_some_of_bsds500_val(name, real_data):
 
 @pytest.mark.parametrize("name", LEARNED)
 def test_tiles_leave_no_seams(name, photograph, monkeypatch):
-    network, inputs = from_networks.load(name, None, "cpu"), from_networks.network_input(name, photograph[:140, :132])
-    monkeypatch.setattr(from_networks, "_TILE", 64)
-    monkeypatch.setattr(from_networks, "has_bfloat16", lambda device: False)
+    network, picture = pixel_features.shared_pixel_net(name, None, "cpu"), photograph[:140, :132]
+    monkeypatch.setattr(pixel_features, "_TILE", 64)
+    monkeypatch.setattr(pixel_features, "has_bfloat16", lambda device: False)
     with torch.no_grad():
-        torch.testing.assert_close(from_networks._in_tiles(network, inputs), network(inputs), atol=1e-3, rtol=1e-3)
+        whole = network(pixel_features.network_input(name, picture))
+    torch.testing.assert_close(pixel_features.predict_features(name, network, picture), whole, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("name", ["hcssn", "ssn_lite", "seal"])

@@ -9,7 +9,7 @@ from skimage import segmentation
 import spixgraph as sg
 from spixgraph.core.runs import encode
 from spixgraph.superpixels import slic
-from spixgraph.superpixels.connect import connect
+from spixgraph.superpixels.kernels.connect import connect
 
 METHODS = ["slic", "felzenszwalb", "quickshift", "watershed", "ers", "mean_shift", "grid"]
 

@@ -47,7 +47,7 @@ def test_depth_is_learned_and_written_in_the_maps_own_form(tmp_path, quick, cli,
         "depth", tmp_path, tmp_path / "model", variants=1, bins=16, **quick | {"epochs": 60 if suffix == ".png" else 1}
     )
     predictor = sg.Predictor.from_pretrained(tmp_path / "model")
-    assert predictor.config["range"][1] == pytest.approx(4000 if suffix == ".png" else 4000 / 999)
+    assert predictor.record.range[1] == pytest.approx(4000 if suffix == ".png" else 4000 / 999)
     if suffix == ".png":
         assert evaluate(tmp_path / "model", tmp_path)["delta1"] > 0.6
     for _ in range(2):

@@ -11,7 +11,7 @@ from spixgraph.models.folder import read_config, save_model
 from spixgraph.models.patch_net import PatchNet
 from spixgraph.models.refine_net import RefineNet
 from spixgraph.superpixels.contours import find_contours
-from spixgraph.training.dmmss import Examples
+from spixgraph.training.tasks.dmmss import Examples
 
 TINY = {
     **{"recipe": sg.Recipe(40), "sources": "slic,mean_shift", "contours": "gradient", "gate_passes": 1},

@@ -7,7 +7,7 @@ from helpers import scene, scene_folder
 
 import spixgraph as sg
 from spixgraph.models import ForegroundNet
-from spixgraph.pipelines.predictor import foreground_inputs
+from spixgraph.pipelines.foreground import foreground_inputs
 from spixgraph.training import evaluate, train
 
 QUICK = {"epochs": 8, "size": 32, "progress": False}

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from spixgraph.core.arrays import to_numpy
-from spixgraph.graph.features import appearance, boundary, geometry, pairing
+from spixgraph.graph.features import appearance, boundary, geometry, learned, pairing
 from spixgraph.graph.regions import Computed, Regions
 
 
@@ -43,6 +43,7 @@ FEATURES = {
         "histogram": Feature(appearance.histogram, argument=appearance.parse_bins),
         "texture": Feature(appearance.texture),
         "backbone": Feature(appearance.backbone, argument=appearance.parse_backbone),
+        "embedding": Feature(learned.embedding, argument=learned.parse_model),
         "centroid": Feature(geometry.centroid),
         "centroid_pixels": Feature(geometry.centroid_pixels),
         "area": Feature(geometry.area),
@@ -54,6 +55,8 @@ FEATURES = {
         "offset": Feature(geometry.offset),
         "contrast": Feature(appearance.contrast),
         "distance": Feature(_distance, argument=_node_spec),
+        "contour": Feature(learned.contour, argument=learned.parse_model),
+        "embedding_distance": Feature(learned.embedding_distance, argument=learned.parse_model),
         "gradient": Feature(boundary.gradient),
         "sobel": Feature(boundary.sobel),
         "rag_boundary": Feature(boundary.rag_boundary),

@@ -7,11 +7,11 @@ from itertools import product
 import numpy as np
 
 from spixgraph.core.arrays import feature_scale
+from spixgraph.core.color import to_lab
 from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE
 from spixgraph.graph.moments import color_moments, extremes
 from spixgraph.graph.regions import Computed, Regions
-from spixgraph.superpixels.color import to_lab
 
 _WAVELENGTHS, _ORIENTATIONS = (3.0, 5.1), 4
 LUMINANCE = np.array((0.2125, 0.7154, 0.0721), np.float32)
@@ -161,7 +161,8 @@ def backbone(regions: Regions, choice: tuple[str, float]) -> Computed:
     from spixgraph.nn.coarse_pooling import pool_coarse
 
     name, zoom = choice
-    maps = load_backbone(name, regions.backbone_folder, regions.device)(regions.photograph("backbone"), zoom)
+    network = load_backbone(name, regions.networks.backbone_folder, regions.networks.device)
+    maps = network(regions.photograph("backbone"), zoom)
     pooled = [pool_coarse(each, regions.runs, regions.count) for each in maps]
     names = [f"backbone{level}_{column}" for level, each in enumerate(maps) for column in range(len(each))]
     return torch.cat(pooled, 1).numpy(force=True), names

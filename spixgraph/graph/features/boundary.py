@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from spixgraph.core.arrays import as_bands, check_same_size, clean_image
+from spixgraph.core.color import to_lab
 from spixgraph.core.jit import kernel
 from spixgraph.core.resize import to_working_size
 from spixgraph.core.runs import OUTSIDE, neighbour_offsets
 from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.features.appearance import grey
 from spixgraph.graph.regions import Computed, Regions
-from spixgraph.superpixels.color import to_lab
 
 _STATISTICS = ("mean", "std", "min", "max")
 _GRADIENT_SCALES = (0.7, 1.5, 3.0)

@@ -50,7 +50,7 @@ def shrunk(photograph: np.ndarray) -> np.ndarray:
 
 def contour_map(regions: Regions, source: Any, device: str | None = None) -> np.ndarray:
     """Strengths on 0..1 at no more than the working size, from a model of `find_contours`."""
-    return find_contours(shrunk(regions.photograph("contour_rate")), source, device=device or regions.device)
+    return find_contours(shrunk(regions.photograph("contour_rate")), source, device=device or regions.networks.device)
 
 
 def given_contour_map(regions: Regions, edge_map: Any) -> np.ndarray:

@@ -1,0 +1,46 @@
+"""Classify image files into one table."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from tqdm import tqdm
+
+from spixgraph.io.files import PathLike, replacing
+from spixgraph.pipelines.outputs import named_images
+from spixgraph.pipelines.predictor import Predictor
+
+TABLE = "predictions.csv"
+
+
+def write_classes(
+    predictor: Predictor,
+    inputs: Sequence[PathLike],
+    folder: PathLike,
+    overwrite: bool = False,
+    bands: Sequence[int] | None = None,
+    progress: bool = True,
+) -> tuple[int, dict[Path, str]]:
+    """Returns the number of images, and why each that failed did so."""
+    table, sources, failed = Path(folder, TABLE), named_images(inputs, Path(folder)), {}
+    if table.exists() and any(map(table.samefile, sources)):
+        raise ValueError(f"the result would replace the input {table}. Choose another folder for it.")
+    if table.exists() and not overwrite:
+        raise ValueError(f"{table} exists. Choose another folder, or pass --overwrite.")
+    with replacing(table) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(["image", "class", "probability"])
+        for source in tqdm(sources, unit="image", disable=not progress or len(sources) == 1):
+            try:
+                probabilities = predictor.probabilities(source, bands=bands)
+            except (ValueError, FileNotFoundError) as error:
+                failed[source] = str(error)
+                continue
+            name = predictor.record.class_names[probabilities.argmax()]
+            writer.writerow([_as_text(str(source)), _as_text(name), f"{probabilities.max():.4f}"])
+    return len(sources), failed
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

@@ -1,0 +1,1 @@
+"""The compiled steps that superpixel methods share."""

@@ -1,0 +1,1 @@
+"""One `Task` for each thing that `train` can learn."""

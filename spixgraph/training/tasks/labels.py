@@ -1,0 +1,56 @@
+"""From the labels in masks to a model's classes, and those classes' scores."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from spixgraph.core.arrays import listed
+from spixgraph.core.runs import unique
+from spixgraph.datasets.graph_folder import MOST_CLASSES_WITH_SHARES
+from spixgraph.graph.targets import IGNORED
+from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
+
+
+def segment_numbers(truth: np.ndarray) -> np.ndarray:
+    """The labels counted up from 0, and -1 where they are `IGNORED`."""
+    return np.where(truth == IGNORED, -1, unique(truth.ravel())[1].reshape(truth.shape))
+
+
+def check_classes(labels: Sequence[int]) -> None:
+    if len(labels) < 2:
+        raise ValueError(f"the masks need at least two labels, and they hold ({listed(labels)}).")
+    if len(labels) > MOST_CLASSES_WITH_SHARES:
+        raise ValueError(
+            f"the masks have {len(labels)} labels, over the limit of {MOST_CLASSES_WITH_SHARES} classes. "
+            "If they name objects and not classes, train merge."
+        )
+
+
+def classes_of(labels: np.ndarray, classes: Sequence[int], name: str) -> np.ndarray:
+    """Each label's place among the sorted `classes`, or `IGNORED`. `name` is the image that has them."""
+    place = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    ignored = labels == IGNORED
+    if len(unknown := labels[(np.take(classes, place) != labels) & ~ignored]):
+        raise ValueError(
+            f"{name} has label {unknown[0]}, which is outside the classes ({listed(classes)}). "
+            f"If it means unlabelled, pass --ignore {unknown[0]} with the images."
+        )
+    return np.where(ignored, IGNORED, place)
+
+
+def class_scores(confusions: Iterable[np.ndarray], classes: Sequence[int]) -> dict[str, Any]:
+    """From the sum of the images' confusion matrices. Two classes also get the foreground scores."""
+    counts, by_image = np.zeros((len(classes), len(classes))), []
+    for own in confusions:
+        counts += own
+        by_image += [own] * (len(classes) == 2)
+    if not counts.any():
+        raise ValueError("every pixel of the images to score is ignored.")
+    binary = binary_scores(np.stack(by_image)) if by_image else {}
+    return {
+        "mean_iou": mean_iou(counts),
+        "accuracy": float(counts.trace() / counts.sum()),
+        **{name: float(value) for name, value in binary.items()},
+        "iou": {str(label): float(iou) for label, iou in zip(classes, class_iou(counts), strict=True) if iou >= 0},
+    }
