@@ -21,13 +21,22 @@ _GRADIENT_SCALES = (0.7, 1.5, 3.0)
 
 @dataclass(frozen=True, eq=False)
 class Boundary:
-    """An edge feature: the mean, spread, minimum and maximum of any edge map along each boundary.
+    """An edge feature from your own edge map: its mean, spread, minimum and maximum along each boundary.
 
-    Each pair of neighbouring pixels across the boundary counts with the mean of its two values.
+    List it in `edge_features`. Each pair of neighbouring pixels across the boundary counts with the mean of its
+    two values, and each band of the map gives four columns of `edge_attr`.
 
     Attributes:
         edge_map: An array `[H, W]` or `[H, W, K]`, or a function from the image to one.
         name: What the columns' names start with.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> feature = sg.Boundary(np.array([[0.0, 0.5], [0.5, 1.0]]), name="mine")
+        >>> graph = sg.labels_to_graph([[0, 1], [0, 1]], edge_features=[feature])
+        >>> dict(zip(graph.columns.edge, graph.edge_attr[0].tolist()))
+        {'mine_mean': 0.5, 'mine_std': 0.25, 'mine_min': 0.25, 'mine_max': 0.75}
     """
 
     edge_map: np.ndarray | Callable[[np.ndarray], Any]

@@ -23,11 +23,33 @@ def ers(
     channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
-    """Exactly `n_segments` superpixels, by joining neighbouring pixels greedily. Otherwise as `slic`.
+    """Entropy rate superpixels: exactly `n_segments`, of free shape, by joining neighbouring pixels greedily.
+
+    Each step makes the join that most raises the entropy rate of a random walk between pixels of like colour, plus
+    a term that favours even sizes.
+
+    Paper: Liu et al., 2011, https://doi.org/10.1109/CVPR.2011.5995323
 
     Args:
-        balance: Higher gives more even sizes, and lower follows edges more closely.
-        sigma: The colour step, on 0..255, at which two pixels' affinity falls off.
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: How many superpixels.
+        balance: The weight of that term. Higher gives more even sizes, and lower follows edges more closely.
+        sigma: Two pixels' affinity is `exp(-0.5 * (step / sigma) ** 2)`, for their mean colour step on 0..255.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+        volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 0, 200, 200, 200, 200, 200], np.uint8), (4, 1))
+        >>> sg.superpixels.ers(image, n_segments=2)[0].tolist()
+        [0, 0, 0, 1, 1, 1, 1, 1]
     """
     return ERS.label_map(image, n_segments, mask, bands, channel_axis, volume, balance=balance, sigma=sigma)
 

@@ -19,7 +19,26 @@ def grid(
     channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
-    """Cut an image into at most `n_segments` near-square cells. Arguments and result are as for `slic`."""
+    """Cut an image into near-square cells, whatever it shows. This is the baseline for the other methods.
+
+    Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: The most cells.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+        volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> sg.superpixels.grid(np.zeros((2, 4), np.uint8), n_segments=2).tolist()
+        [[0, 0, 1, 1], [0, 0, 1, 1]]
+    """
     return GRID.label_map(image, n_segments, mask, bands, channel_axis, volume)
 
 

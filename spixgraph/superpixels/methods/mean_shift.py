@@ -29,14 +29,33 @@ def mean_shift(
     bands: Sequence[int] | None = None,
     channel_axis: int | None = None,
 ) -> np.ndarray:
-    """Regions whose pixels climb to about the same mode of position and colour. Otherwise as `slic`.
+    """Superpixels whose pixels climb to about the same peak in the density of position and colour.
 
-    Their sizes vary widely, and a smooth image gives fewer than `n_segments`.
+    Each pixel moves, again and again, to the mean of the pixels within both radii. Sizes vary widely: flat areas
+    stay whole, and detailed ones are cut finely.
+
+    Paper: Comaniciu and Meer, 2002, https://doi.org/10.1109/34.1000236
 
     Args:
-        spatial_radius: The kernel's reach in pixels.
-        color_radius: Its reach in Lab. Other bands than RGB go from 0 to 100.
-        min_size: Smaller regions join their nearest neighbour in colour. By default 2% of the mean size.
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: The most superpixels. A smooth image gives fewer.
+        spatial_radius: The radius in pixels. Time grows with its square.
+        color_radius: The radius in Lab. Other bands than RGB go from 0 to 100. Higher gives larger regions.
+        min_size: Regions of fewer pixels join their nearest neighbour in colour. By default 2% of the mean size.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 0, 200, 200, 200, 200, 200], np.uint8), (4, 1))
+        >>> sg.superpixels.mean_shift(image, n_segments=10)[0].tolist()
+        [0, 0, 0, 1, 1, 1, 1, 1]
     """
     options = {"spatial_radius": spatial_radius, "color_radius": color_radius, "min_size": min_size}
     return MEAN_SHIFT.label_map(image, n_segments, mask, bands, channel_axis, False, **options)

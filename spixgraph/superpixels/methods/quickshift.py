@@ -24,11 +24,31 @@ def quickshift(
     bands: Sequence[int] | None = None,
     channel_axis: int | None = None,
 ) -> np.ndarray:
-    """Superpixels around the modes of position and colour. Arguments and result are as for `slic`.
+    """Superpixels around the peaks in the density of position and colour, by scikit-image's quick shift.
+
+    Each pixel links to the nearest one of higher density. Long links are cut, and each tree is a superpixel.
+
+    Paper: Vedaldi and Soatto, 2008, https://doi.org/10.1007/978-3-540-88693-8_52
 
     Args:
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: The most superpixels. The largest regions stay, and each other joins its most alike neighbour.
         ratio: The weight of colour against position, from 0 to 1.
         kernel_size: The width of the density estimate in pixels. By default it follows from `n_segments`.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 0, 200, 200, 200, 200, 200], np.uint8), (4, 1))
+        >>> sg.superpixels.quickshift(image, n_segments=2)[0].tolist()
+        [0, 0, 0, 1, 1, 1, 1, 1]
     """
     return QUICKSHIFT.label_map(image, n_segments, mask, bands, channel_axis, ratio=ratio, kernel_size=kernel_size)
 

@@ -32,7 +32,12 @@ def slic(
     channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
-    """Cut an image into compact, connected superpixels by local k-means.
+    """Cut an image into compact, connected superpixels by k-means on colour and position.
+
+    Centres start on a grid, and each pixel chooses among the nearby ones. Colours are scaled to the image's own
+    contrast, so one `compactness` suits photographs, grey images and many bands alike.
+
+    Paper: Achanta et al., 2012, https://doi.org/10.1109/TPAMI.2012.120
 
     Args:
         image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
@@ -46,7 +51,14 @@ def slic(
         volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
 
     Returns:
-        Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask.
+        Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 0, 200, 200, 200, 200, 200], np.uint8), (4, 1))
+        >>> sg.superpixels.slic(image, n_segments=2)[0].tolist()
+        [0, 0, 0, 1, 1, 1, 1, 1]
     """
     return SLIC.label_map(
         image, n_segments, mask, bands, channel_axis, volume, compactness=compactness, iterations=iterations

@@ -21,10 +21,32 @@ def watershed(
     channel_axis: int | None = None,
     volume: bool = False,
 ) -> np.ndarray:
-    """Superpixels that flood the gradient from a grid of seeds. Arguments and result are as for `slic`.
+    """Superpixels that flood the image's gradient from a grid of seeds, by scikit-image's compact watershed.
+
+    Two floods meet on a ridge of the gradient, which becomes their boundary.
+
+    Paper: Neubert and Protzel, 2014, https://doi.org/10.1109/ICPR.2014.181
 
     Args:
-        compactness: What the distance of one superpixel costs, in units of the image's mean gradient.
+        image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
+        n_segments: The most superpixels, one for each seed.
+        compactness: Higher gives squarer superpixels, and 0 a plain watershed. Flooding one superpixel's width
+            costs this many times the image's mean gradient.
+        mask: `[H, W]`, true for the pixels to cover. Each island of it gets at least one superpixel.
+            Pixels that are NaN, no-data, masked or clear are outside too.
+        bands: The bands to use, numbered from 0. By default all.
+        channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+        volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
+
+    Returns:
+        Labels `[H, W]` from 0 to N-1, and -1 outside the mask. Each superpixel is one connected piece.
+
+    Example:
+        >>> import numpy as np
+        >>> import spixgraph as sg
+        >>> image = np.tile(np.array([0, 0, 0, 0, 200, 200, 200, 200], np.uint8), (4, 1))
+        >>> sg.superpixels.watershed(image, n_segments=2)[0].tolist()
+        [0, 0, 0, 0, 1, 1, 1, 1]
     """
     return WATERSHED.label_map(image, n_segments, mask, bands, channel_axis, volume, compactness=compactness)
 
