@@ -58,7 +58,7 @@ def predict(
         model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
     )
     chosen = numbers(bands, "--bands")
-    if predictor.record.class_names:
+    if predictor.record.network.get("whole_graphs"):
         _report(*write_classes(predictor, images, output, overwrite, chosen), output)
     elif predictor.learns_from_graphs and not predictor.classes:
         raise ValueError(
