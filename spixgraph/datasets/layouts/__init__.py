@@ -1,13 +1,15 @@
 """The field's standard layouts, recognised by the files that define them."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from spixgraph.datasets.naming import stem
+from spixgraph.datasets.samples import Source
 from spixgraph.datasets.tree import Folder
+from spixgraph.io.files import PathLike
 
 _FILES_TRIED, _BYTES_READ = 8, 1 << 16  # There may be a million such files, or one of a gigabyte.
 _COCO_NAME = re.compile(r"(instances|panoptic|stuff|person_keypoints)_\w+\.json|.*\.coco\.json")
@@ -89,3 +91,20 @@ def _advice(folder: Folder, find: Finder) -> str:
         f"Draw its annotations as label maps and pass those with --masks, or {pairs}. For graphs without labels, "
         "pass a folder that holds only the images, or in Python a list of their paths."
     )
+
+
+LAYOUTS = ("folders", "voc", "sbd", "coco", "cityscapes", "labelme", "yolo", "csv", "vectors")
+
+
+def open_layout(
+    path: PathLike,
+    masks: PathLike | None = None,
+    *,
+    layout: str | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
+    depth: bool = False,
+) -> Source:
+    """The samples in a folder or file, read by the layout that it has or that `layout` names."""
+    from spixgraph.datasets.folders import FolderSource
+
+    return FolderSource(path, masks, depth)
