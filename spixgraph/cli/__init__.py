@@ -9,6 +9,7 @@ import warnings
 import typer
 
 from spixgraph.cli import graphs, learning, segmenting
+from spixgraph.core.extras import MissingExtraError
 
 app = typer.Typer(
     help="Superpixel graphs and learned region merging.",
@@ -31,6 +32,6 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="spixgraph")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, MissingExtraError) as error:
         typer.echo(f"error: {error}", err=True)
         sys.exit(1)

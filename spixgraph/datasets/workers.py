@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any
 
 from spixgraph.core.arrays import as_count
+from spixgraph.core.extras import need
 from spixgraph.datasets.encoder import Encoded, Encoder, Job
 
 # Past this many threads, they wait for the interpreter and only hold more images in memory.
@@ -64,10 +65,7 @@ def thread_workers(workers: int | None) -> Iterator[tuple[Submit, int]]:
 @contextmanager
 def ray_workers(address: str, workers: int | None) -> Iterator[tuple[Submit, int]]:
     """Tasks on a running cluster. Ray runs a task again when its worker dies; only the caller writes."""
-    try:
-        import ray
-    except ImportError:
-        raise ValueError('building on Ray needs the ray extra: pip install ".[ray]" in the source folder.') from None
+    ray = need("ray", "ray")
     if address == "local":  # Ray would start a cluster with its own defaults: open ports and usage reports.
         raise ValueError("the Ray address is 'local'. Start a cluster and pass its address, or use threads.")
     ours = not ray.is_initialized()

@@ -89,7 +89,7 @@ def naming(path: PathLike) -> Iterator[None]:
         yield
     except FileNotFoundError:
         raise FileNotFoundError(f"{path} does not exist.") from None
-    except MemoryError:
+    except (MemoryError, ImportError):
         raise
     except Exception as error:  # Decoders raise many kinds of error for damaged files.
         raise ValueError(f"cannot read {path}: {error}") from error

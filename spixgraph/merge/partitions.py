@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from spixgraph.core.extras import need
 from spixgraph.core.types import ArrayLike
 from spixgraph.graph.reading import graph_edges
 from spixgraph.merge.agglomeration import finite_rows, paired
@@ -37,7 +38,7 @@ def multicut(graph: Data, probabilities: ArrayLike, threshold: float = 0.5, *, r
         >>> sg.merge.multicut(graph, [0.9, 0.9, 0.2, 0.2]).tolist()
         [0, 0, 1]
     """
-    library = _library()
+    library = need("bioimage_cpp.graph", "multicut")
     ends, attraction, length = _attractions(graph, probabilities, threshold)
     solvers = library.multicut
     problem = library.UndirectedGraph.from_unique_edges(graph.num_nodes, ends)
@@ -67,20 +68,12 @@ def mutex_watershed(graph: Data, probabilities: ArrayLike, threshold: float = 0.
         >>> sg.merge.mutex_watershed(graph, [0.9, 0.9, 0.2, 0.2]).tolist()
         [0, 0, 1]
     """
-    library = _library()
+    library = need("bioimage_cpp.graph", "multicut")
     ends, attraction, _ = _attractions(graph, probabilities, threshold)
     attracts = attraction > 0
     problem = library.UndirectedGraph.from_unique_edges(graph.num_nodes, ends[attracts])
     cluster = library.mutex_watershed.mutex_watershed_clustering
     return _regions(cluster(problem, attraction[attracts], ends[~attracts], -attraction[~attracts]), ends)
-
-
-def _library() -> Any:
-    try:
-        import bioimage_cpp.graph
-    except ImportError as error:
-        raise ImportError('this needs bioimage-cpp. In the source folder, run: pip install ".[multicut]"') from error
-    return bioimage_cpp.graph
 
 
 def _attractions(graph: Data, probabilities: ArrayLike, threshold: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -26,11 +26,9 @@ def has_bfloat16(device: torch.device) -> bool:
             return torch.cuda.is_bf16_supported(including_emulation=False)
     if device.type != "cpu" or not (torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled):
         return False
-    # oneDNN, which does the work, has no public way to ask. It also says yes where plain AVX-512 would emulate.
-    capabilities = torch.cpu.get_capabilities()
+    capabilities, limit = torch.cpu.get_capabilities(), _onednn_limit()
     native = any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
-    emulated = _onednn_limit() in ("AVX512_CORE", "AVX512_CORE_VNNI")
-    return native and not emulated and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return native and not (limit.startswith(("SSE", "AVX2")) or limit in ("AVX", "AVX512_CORE", "AVX512_CORE_VNNI"))
 
 
 def has_amx() -> bool:

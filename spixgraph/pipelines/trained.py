@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch_geometric.data import Batch, Data
 
-from spixgraph.core.arrays import listed
+from spixgraph.core.arrays import listed, size_text
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.values import ValueRange
 from spixgraph.graph.columns import Columns
@@ -185,6 +185,8 @@ class TrainedModel:
                 if changes.keys() <= {"weights", "versions"}
                 else "Use the model's recipe, or pass strict=False (--no-strict) to run it on other graphs."
             )
+            if "grid_shape" in changes and (grid := (self.record.recipe or {})["grid_shape"]):
+                advice = f"Build the graphs with --grid {size_text(grid)}."
             raise ValueError(
                 f"{whose} differs from what the model learned from ({'; '.join(changes.values())}). {advice}"
             )
