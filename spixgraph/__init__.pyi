@@ -22,6 +22,7 @@ from .graph.pooling import unpool as unpool
 from .graph.recipe import Recipe as Recipe
 from .graph.region_graph import RegionGraph as RegionGraph
 from .graph.targets import merge_targets as merge_targets
+from .graph.targets import node_targets as node_targets
 from .io.images import read_image as read_image
 from .io.labels import read_labels as read_labels
 from .io.writing import write_labels as write_labels

@@ -9,10 +9,16 @@ from spixgraph.cli import options
 
 
 def build(
-    images: Annotated[Path, Argument(help="A folder of images; subfolders give splits and classes.")],
+    images: Annotated[
+        Path, Argument(help="A folder of images or a dataset as it unpacks, a CSV manifest or a COCO file.")
+    ],
     output: options.Output,
     masks: options.Masks = None,
+    layout: options.Layout = None,
+    column: options.Columns = None,
     ignore: options.Ignore = None,
+    remap: options.Remap = None,
+    class_names: options.ClassNames = None,
     binarize: options.Binarize = False,
     palette: options.Palette = None,
     recipe: options.RecipeName = None,
@@ -54,9 +60,10 @@ def build(
         device=device,
     )
     settings: dict[str, Any] = {"half": half, "workers": workers, "ray": ray, "overwrite": overwrite}
-    settings |= {"ignore": options.numbers(ignore, "--ignore"), "binarize": binarize, "palette": palette}
+    settings |= options.source_options(masks, layout, column, ignore, remap)
+    settings |= {"binarize": binarize, "palette": palette, "class_names": class_names and class_names.split(",")}
     try:
-        _print_report(building.build(images, output, masks=masks, recipe=chosen, **settings), output)
+        _print_report(building.build(images, output, recipe=chosen, **settings), output)
     except building.BuildError as error:
         _print_report(error.report, output)
         raise
@@ -70,11 +77,14 @@ def _print_report(report: Any, folder: Path) -> None:
     summary = report.summary
     if count := summary.get("graphs"):
         sizes = f"{summary['nodes'] / count:.0f} nodes and {summary['edges'] / count:.0f} directed edges"
-        echo(f"{folder} holds {count} graphs, with {sizes} on average")
+        echo(f"{folder} holds {count} graphs, with {sizes} on average\nlayout: {summary['layout']}")
+        named = zip(summary["node_classes"], summary["node_class_names"], strict=False)
         lists = {
             "splits": [f"{name} {size}" for name, size in summary["splits"].items()],
-            "graph classes": summary["graph_classes"],
-            "node classes, by their labels": summary["node_classes"],
+            f"graph {'classes' if summary['graph_target'] == 'class' else summary['graph_target']}": summary[
+                "graph_classes"
+            ],
+            "node classes, by their labels": [f"{label} {name}" for label, name in named] or summary["node_classes"],
             "void labels, which are ignored (--ignore chooses others, or none)": summary["ignored"],
         }
         for title, items in lists.items():

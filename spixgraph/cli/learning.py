@@ -9,7 +9,7 @@ from typer import Argument, Option, echo
 
 from spixgraph.cli import options
 
-Data = Annotated[Path, Argument(help="BSDS500, a folder of images and masks, or a dataset that `build` wrote.")]
+Data = Annotated[Path, Argument(help="Any source that `build` takes, or a dataset that it wrote.")]
 
 
 def train(
@@ -23,7 +23,11 @@ def train(
     data: Data,
     output: options.Output,
     masks: options.Masks = None,
+    layout: options.Layout = None,
+    column: options.Columns = None,
     ignore: options.Ignore = None,
+    remap: options.Remap = None,
+    class_names: options.ClassNames = None,
     binarize: options.Binarize = False,
     palette: options.Palette = None,
     network: options.Network = None,
@@ -78,8 +82,8 @@ def train(
     chosen = options.make_recipe(recipe or training.find_task(task).recipe, **changes) if recipe or changes else None
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
     settings |= options.given(layer=layer, architecture=architecture) | {
-        "masks": masks,
-        "ignore": options.numbers(ignore, "--ignore"),
+        **options.source_options(masks, layout, column, ignore, remap),
+        "class_names": class_names and class_names.split(","),
         "binarize": binarize,
         "palette": palette,
         "network": make,
@@ -103,7 +107,10 @@ def evaluate(
     data: Data,
     split: Annotated[str | None, Option(help="train, val, test or all. By default test, or else val.")] = None,
     masks: options.Masks = None,
+    layout: options.Layout = None,
+    column: options.Columns = None,
     ignore: options.Ignore = None,
+    remap: options.Remap = None,
     binarize: options.Binarize = False,
     palette: options.Palette = None,
     bands: options.Bands = None,
@@ -116,11 +123,8 @@ def evaluate(
     """Score a model on labelled data."""
     from spixgraph.training import evaluation
 
-    choices: dict[str, Any] = {
-        "ignore": options.numbers(ignore, "--ignore"),
-        "bands": options.numbers(bands, "--bands"),
-    }
-    choices |= {"masks": masks, "binarize": binarize or None, "palette": palette, "network": options.function(network)}
+    choices = options.source_options(masks, layout, column, ignore, remap) | {"network": options.function(network)}
+    choices |= {"bands": options.numbers(bands, "--bands"), "binarize": binarize or None, "palette": palette}
     metrics = evaluation.evaluate(
         model, data, split=split, backbone_folder=backbone_folder, device=device, strict=strict, **choices
     )

@@ -9,7 +9,14 @@ from typing import Annotated, Any
 from typer import Option
 
 Output = Annotated[Path, Option("--output", "-o", help="The folder to write into.")]
-Masks = Annotated[Path | None, Option(help="A folder of label maps with the images' names.")]
+Masks = Annotated[Path | None, Option(help="A folder of label maps with the images' names, or a vector file.")]
+Layout = Annotated[str | None, Option(help="Such as voc, coco, cityscapes or folders. By default the files tell.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="A manifest's column for a role, such as label=species. Repeatable."),
+]
+Remap = Annotated[str | None, Option(metavar="OLD=NEW,...", help="New labels for old ones, such as 7=0,8=1.")]
+ClassNames = Annotated[str | None, Option(help="The names of the masks' classes from label 0, with commas.")]
 Ignore = Annotated[
     str | None,
     Option(help="The labels that mean unlabelled, with commas, or none. By default 255, beside class numbers."),
@@ -55,6 +62,30 @@ def numbers(text: str | None, option: str) -> list[int] | None:
         raise ValueError(f"{option} is {text!r}. Pass whole numbers with commas, such as 0,1,2.") from None
 
 
+def source_options(
+    masks: Path | None, layout: str | None, columns: list[str] | None, ignore: str | None, remap: str | None
+) -> dict[str, Any]:
+    """What `build`, `train` and `evaluate` share, as their keywords."""
+    roles: dict[str, Any] = {}
+    for role, name in map(_halves, columns or []):
+        names = [*roles.get(role, ()), *name.split(",")] if role in ("labels", "numbers") else [name]
+        roles[role] = names
+    return {
+        "masks": masks,
+        "layout": layout,
+        "columns": {role: names if len(names) > 1 else names[0] for role, names in roles.items()} or None,
+        "ignore": numbers(ignore, "--ignore"),
+        "remap": dict(map(_halves, remap.split(","))) if remap else None,
+    }
+
+
+def _halves(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise ValueError(f"{text!r} is not of the form NAME=VALUE.")
+    return name, value
+
+
 def function(name: str | None) -> Any:
     """The function that MODULE:FUNCTION names. The module may lie in the working folder, or be a file's path."""
     if name is None:
@@ -73,10 +104,7 @@ def function(name: str | None) -> Any:
 def assignments(texts: list[str] | None) -> dict[str, Any]:
     """NAME=VALUE texts. A value is a number, true, false or null if it reads as one."""
     values = {}
-    for text in texts or []:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise ValueError(f"{text!r} is not of the form NAME=VALUE.")
+    for name, value in map(_halves, texts or []):
         try:
             parsed = float(value) if "." in value else json.loads(value.lower().replace("none", "null"))
         except ValueError:

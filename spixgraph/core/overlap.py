@@ -1,5 +1,7 @@
 """How the regions of a label map overlap the segments of a ground truth."""
 
+from collections.abc import Sequence
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +9,8 @@ import numpy as np
 from spixgraph.core.arrays import to_numpy
 from spixgraph.core.jit import kernel
 from spixgraph.core.runs import OUTSIDE, Runs, encode, unique
+
+Ignore = int | Sequence[int] | None
 
 
 class Overlap(NamedTuple):
@@ -22,8 +26,8 @@ class Overlap(NamedTuple):
         return _majority(self.region, self.segment, self.pixels, count)
 
 
-def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: int | None = None) -> Overlap:
-    """Masked pixels, and those whose ground truth is `ignore`, are left out."""
+def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: Ignore = None) -> Overlap:
+    """Masked pixels, and those whose ground truth is in `ignore`, are left out."""
     truth_runs = encode(truth)
     region, truth_run, length = _intersect(runs.stop, runs.label, truth_runs.stop)
     value = truth_runs.label[truth_run]
@@ -36,14 +40,21 @@ def overlap(runs: Runs, count: int, truth: np.ndarray, ignore: int | None = None
     return Overlap(keys % count, keys // count, pixels, values)
 
 
-def counted(truth: np.ndarray, ignore: int | None) -> np.ndarray:
-    """Where the ground truth is not the label `ignore`."""
+def counted(truth: np.ndarray, ignore: Ignore) -> np.ndarray:
+    """Where the ground truth is none of the labels in `ignore`."""
+    kept = np.ones(truth.shape, bool)
+    for label in ignored_labels(ignore) or ():
+        kept &= truth != label
+    return kept
+
+
+def ignored_labels(ignore: Ignore) -> tuple[int, ...] | None:
     if ignore is None:
-        return np.ones(truth.shape, bool)
-    label = to_numpy(ignore)
-    if label.ndim or label.dtype.kind not in "biuf":
-        raise ValueError(f"ignore is {ignore!r}. Pass one label, as a whole number.")
-    return truth != label
+        return None
+    labels = ignore if isinstance(ignore, list | tuple | set | range) else to_numpy(ignore).reshape(-1).tolist()
+    if not all(isinstance(each, Real) and each % 1 == 0 for each in labels):
+        raise ValueError(f"ignore is {ignore!r}. Pass a label such as 255, a list of them, or [] for none.")
+    return tuple(sorted({int(each) for each in labels}))
 
 
 @kernel

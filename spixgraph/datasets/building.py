@@ -2,17 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, Literal, Protocol, Unpack
 
 from tqdm import tqdm
 
+from spixgraph.core.overlap import Ignore, ignored_labels
 from spixgraph.datasets.encoder import Encoder
-from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.indexed import IndexedSource
-from spixgraph.datasets.labels import Ignore, ignored_labels
+from spixgraph.datasets.labels import as_label_names, as_remap
+from spixgraph.datasets.layouts import open_layout
+from spixgraph.datasets.rows import ColumnNames
 from spixgraph.datasets.samples import Reading, Source
 from spixgraph.datasets.store import FILE, DamageError, Store, explained
 from spixgraph.datasets.updating import BuildReport, Update
@@ -62,8 +64,12 @@ def build(
     output: PathLike,
     *,
     masks: PathLike | None = None,
+    layout: str | None = None,
+    columns: ColumnNames | None = None,
     recipe: Recipe | None = None,
     ignore: Ignore = None,
+    remap: Mapping[int, int] | None = None,
+    class_names: Mapping[int, str] | Sequence[str] | None = None,
     binarize: bool = False,
     palette: Literal["indices", "colors"] | None = None,
     half: bool = False,
@@ -79,12 +85,19 @@ def build(
     without cutting the superpixels again.
 
     Args:
-        images: A folder, any dataset with `len` and `[]`, or a dict of such datasets by split.
+        images: A folder as a dataset unpacks, a CSV manifest, a COCO file, any dataset with `len` and `[]`, or a dict
+            of such datasets by split. An item is an image, a pair with its class or label map, or a dict.
         output: The dataset's folder.
-        masks: A folder of label maps, which give node classes and edge merge labels.
+        masks: A folder of label maps, which give node classes and edge merge labels. For georeferenced
+            images, also a vector file.
+        layout: How the source is laid out, such as "voc", "coco" or "folders". By default its files tell.
+        columns: The column of a manifest or key of a row for each role, where it has another name. The roles are
+            "image", "mask", "instances", "label", "labels", "numbers", "split" and "name".
         recipe: How an image becomes a graph.
-        ignore: The label that means "unlabelled", or a list of them. By default 255, where it stands beside class
-            numbers. `[]` ignores none.
+        ignore: The label that means "unlabelled", or a list of them. A layout's own void label is
+            ignored too, and so by default is 255 where it stands beside class numbers. `[]` ignores none.
+        remap: New labels for old ones, as in `{7: 0, 8: 1}`. It comes first, so `ignore` names new labels.
+        class_names: The names of the masks' classes, from label 0 or by their labels.
         binarize: Cut each label map at half of its range, for binary masks that were blurred or saved as JPEG.
         palette: Whether the "indices" or the "colors" of palette masks are their labels. By default the indices,
             and a mask whose palette contradicts the others' fails.
@@ -111,17 +124,27 @@ def build(
         {'test': 1, 'train': 1}
     """
     recipe = (recipe or Recipe()).changed(**fields)
-    encoder = Encoder(recipe, ignored_labels(ignore), half, binarize, palette)
-    source = open_source(images, masks, encoder.reading)
-    return build_source(source, Path(output), encoder, workers, ray, overwrite, progress)
+    encoder = Encoder(
+        recipe, ignored_labels(ignore), half, binarize, palette, as_remap(remap), as_label_names(class_names)
+    )
+    source = open_source(images, masks, encoder.reading, layout=layout, columns=columns)
+    encoder = encoder.following(source.conventions)
+    return build_source(source, Path(output), encoder, workers, ray, overwrite, progress, columns)
 
 
-def open_source(images: Any, masks: PathLike | None, reading: Reading, depth: bool = False) -> Source:
+def open_source(
+    images: Any,
+    masks: PathLike | None,
+    reading: Reading,
+    depth: bool = False,
+    layout: str | None = None,
+    columns: ColumnNames | None = None,
+) -> Source:
     if isinstance(images, str | os.PathLike):
-        return FolderSource(images, masks, depth)
-    if masks is not None:
-        raise ValueError("masks= goes with a folder. A dataset's items give their own: (image, label map).")
-    return IndexedSource(images, reading, depth)
+        return open_layout(images, masks, layout=layout, columns=columns, depth=depth)
+    if masks is not None or layout is not None:
+        raise ValueError("masks= and layout= go with a folder. A dataset's items give their own: (image, label map).")
+    return IndexedSource(images, reading, depth, columns)
 
 
 def build_source(
@@ -132,6 +155,7 @@ def build_source(
     ray: str | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    columns: ColumnNames | None = None,
 ) -> BuildReport:
     if len(source) == 0:
         raise ValueError("the source holds no images.")
@@ -142,7 +166,7 @@ def build_source(
         _sound_store(folder) as (store, set_aside),
         tqdm(total=len(source), desc="graphs", unit="image", disable=not progress, mininterval=0.5) as bar,
     ):
-        report = Update(store, source, encoder, submit, count, bar).run(overwrite)
+        report = Update(store, source, encoder, submit, count, bar).run(overwrite, columns)
     report.set_aside, report.unused = set_aside, source.unused
     if report.failed:
         raise BuildError(report)

@@ -1,14 +1,15 @@
 """From a sample to its record, in any thread or process."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from spixgraph.core.arrays import is_tensor, to_numpy
-from spixgraph.core.overlap import overlap
+from spixgraph.core.fingerprint import describe
+from spixgraph.core.overlap import counted, overlap
 from spixgraph.core.values import ValueRange
-from spixgraph.datasets.labels import recorded_ignore, without
+from spixgraph.datasets.labels import recorded_ignore, remapped_names
 from spixgraph.datasets.palettes import legend_of
 from spixgraph.datasets.records import (
     Record,
@@ -19,12 +20,12 @@ from spixgraph.datasets.records import (
     encode_pixels,
     narrow,
 )
-from spixgraph.datasets.samples import Reading, Sample
+from spixgraph.datasets.samples import Conventions, Reading, Sample
 from spixgraph.datasets.schema import Schema
 from spixgraph.graph.moments import column_moments
 from spixgraph.graph.recipe import Recipe, pixel_map
 from spixgraph.graph.regions import Regions
-from spixgraph.graph.targets import majorities, merge_shares
+from spixgraph.graph.targets import IGNORED, majorities, merge_shares
 from spixgraph.io.inputs import unmasked
 
 
@@ -52,14 +53,26 @@ class Encoder:
     half: bool = False
     binarize: bool = False
     palette: Literal["indices", "colors"] | None = None
+    remap: tuple[tuple[int, int], ...] = ()
+    label_names: tuple[tuple[int, str], ...] = ()
 
     @property
     def reading(self) -> Reading:
         recipe = self.recipe
-        return Reading(recipe.volume, recipe.selected_bands, recipe.channel_axis, self.binarize, self.palette)
+        return Reading(
+            recipe.volume, recipe.selected_bands, recipe.channel_axis, self.binarize, self.palette, self.remap
+        )
+
+    def following(self, conventions: Conventions) -> "Encoder":
+        """With a layout's void label, unless none is to be ignored, and with its names of classes."""
+        ignore = self.ignore
+        if conventions.ignore is not None and ignore != ():
+            ignore = tuple(sorted({*conventions.ignore, *(ignore or ())}))
+        names = remapped_names(conventions.label_names or {}, self.remap) | dict(self.label_names)
+        return replace(self, ignore=ignore, label_names=tuple(sorted(names.items())))
 
     def to_dict(self) -> dict[str, Any]:
-        own = {"half": self.half, "binarize": self.binarize, "palette": self.palette}
+        own = {"half": self.half, "binarize": self.binarize, "palette": self.palette, "remap": describe(self.remap)}
         return self.recipe.to_dict() | {"ignore": recorded_ignore(self.ignore)} | own
 
     def __call__(self, job: Job) -> Encoded:
@@ -70,7 +83,7 @@ class Encoder:
         return Encoded(record, schema) if self.recipe.pre_transform is None else self._transformed(record, schema)
 
     def _graph(self, job: Job) -> Encoded:
-        recipe, (image, truths, palette) = self.recipe, job.sample.load(self.reading)
+        recipe, (image, truths, palette, instances) = self.recipe, self.reading(job.sample)
         image, inside = unmasked(image)
         image = recipe.conformed(image, inside)
         regions = recipe.cut(image, inside) if job.earlier is None else self._stored(job.earlier, image, inside)
@@ -78,13 +91,18 @@ class Encoder:
         count, columns = arrays.pop("num_nodes"), arrays.pop("columns")
 
         blobs, details, labels = {"pixels": encode_pixels(regions.runs, inside is not None)}, dict[str, Any](), b""
-        tables = [without(overlap(regions.runs, count, truth), self.ignore or ()) for truth in truths]
+        ignored = (IGNORED, *(self.ignore or ()))
+        segments = tables = [overlap(regions.runs, count, truth, ignored) for truth in truths]
+        if instances is not None:
+            segments = [overlap(regions.runs, count, known_instances(instances, truths[0], ignored), IGNORED)]
+            blobs["instances"] = encode_overlaps(segments)
         if tables:
-            shares = merge_shares(majorities(tables, count), regions.edge_index)
+            shares = merge_shares(majorities(segments, count), regions.edge_index)
             arrays["edge_mask"] = ~np.isnan(shares)
             votes = np.where(arrays["edge_mask"], shares, 0)
             arrays["edge_label"] = narrow(votes) if len(tables) == 1 else votes
             blobs["overlaps"] = encode_overlaps(tables)
+        details |= {} if instances is None else {"instances": True}
         if len(tables) == 1:
             labels = tables[0].values.astype("<i8").tobytes()
             details |= {"unsigned": True} if tables[0].values.dtype == np.uint64 else {}
@@ -132,6 +150,14 @@ class Encoder:
             arrays, columns, blobs["added"] = arrays | added, graph.columns, encode_graph(added, self.half)
         record = record._replace(moments=_moments(arrays), details=details, blobs=blobs)
         return Encoded(record, schema._replace(columns=columns))
+
+
+def known_instances(instances: np.ndarray, classes: np.ndarray, ignored: tuple[int, ...]) -> np.ndarray:
+    """With `IGNORED` where the class is ignored."""
+    known = counted(classes, ignored)
+    if known.all():
+        return instances
+    return np.where(known, instances.astype(np.int32 if np.can_cast(instances.dtype, np.int32) else np.int64), IGNORED)
 
 
 def _added(before: dict[str, np.ndarray], graph: Any) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

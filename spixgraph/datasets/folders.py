@@ -9,7 +9,7 @@ from spixgraph.datasets.layouts import WITH_LABEL_MAPS, WITH_TEXT, refuse_layout
 from spixgraph.datasets.naming import IMAGE_WORDS, read_name, stem, without_roles
 from spixgraph.datasets.pairing import ORPHAN, Leaf, leaves, pair_apart, pair_beside
 from spixgraph.datasets.roles import find_maps, find_splits
-from spixgraph.datasets.samples import BadSample, FileSample, Sample
+from spixgraph.datasets.samples import BadSample, Conventions, FileSample, Sample
 from spixgraph.datasets.tree import Folder, scan
 from spixgraph.io.files import PathLike
 
@@ -39,7 +39,7 @@ class FolderSource:
         unused: Why each folder or label map that is rightly left out is left out, by its relative path.
     """
 
-    class_names = None
+    class_names, conventions = None, Conventions()
 
     def __init__(self, images: PathLike, masks: PathLike | None = None, depth: bool = False) -> None:
         self._given, self._depth = {"images": images, "masks": masks}, depth

@@ -17,9 +17,9 @@ from torch_geometric.data import Batch, Dataset
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import cumsum
 
-from spixgraph.core.overlap import Overlap
+from spixgraph.core.overlap import Overlap, ignored_labels
 from spixgraph.core.values import ValueRange
-from spixgraph.datasets.labels import ignored_labels, without
+from spixgraph.datasets.labels import without
 from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import Row, Store, damaged, damaged_graph, explained, order_checksum, unfinished
@@ -75,7 +75,10 @@ class GraphFolder(Dataset):
         splits: The number of graphs in each split.
         graph_classes: The name of each class of graphs.
         graph_class_values: What the source called each of them: a folder's name, or a dataset's number.
+        graph_target: "class"; "labels" if each graph has several of `graph_classes`; or "numbers" if those name
+            values to regress. With the last two, a graph's `y` is floats `[1, K]`, and NaN where unknown.
         node_classes: The label that each class of nodes has in the label maps.
+        node_class_names: Their names, if the source or `build` gave any.
         ignored: The labels that mean "unlabelled".
         palette: The masks' palette as flat RGB, if they have one.
         settings: The recipe as it is recorded, with the other arguments of `build`.
@@ -115,6 +118,7 @@ class GraphFolder(Dataset):
 
     def _open(self, store: Store, split: str | None) -> None:
         summary, self._sources, self._order = store.get("summary"), store.get("sources"), store.get("order")
+        self.source_columns = store.get("columns")
         if summary is None:
             failure = store.get("failure")
             raise (
@@ -143,6 +147,10 @@ class GraphFolder(Dataset):
         self._set_statistics(summary["mean"], summary["std"])
         self.graph_classes: list[str] = summary["graph_classes"]
         self.graph_class_values: list[str | int] = summary["graph_class_values"]
+        self.graph_target: str = summary.get("graph_target", "class")
+        self.node_class_names: list[str] = summary.get("node_class_names", [])
+        self.label_names = dict(zip(summary["node_classes"], self.node_class_names, strict=False))
+        self.layout: str = summary.get("layout", "folders")
         self._class_of = {json.dumps(value): index for index, value in enumerate(self.graph_class_values)}
         self._set_labels(summary["node_classes"], summary.get("ignored", ignored_labels(settings["ignore"]) or ()))
 
@@ -177,7 +185,7 @@ class GraphFolder(Dataset):
         if depth:
             raise ValueError(f"{self.folder} holds graphs, and no depth maps. Pass the images.")
         folders = {key: (self.folder.resolve() / path).resolve() for key, path in (self._sources or {}).items()}
-        if not folders or not all(path.is_dir() for path in folders.values()):
+        if not folders or not all(path.exists() for path in folders.values()):
             raise ValueError(f"{self.folder} holds graphs, and its images are not where they were. Pass the images.")
         return folders["images"], folders.get("masks")
 
@@ -226,16 +234,36 @@ class GraphFolder(Dataset):
                     values["pixel_mask"], lengths, nodes = inside.repeat(lengths), lengths[inside], nodes[inside]
                 values["pixel_index"] = nodes
             if self.node_classes:
-                self._add_node_targets(values, decode_overlaps(blobs["overlaps"], count)[0], count)
+                stored = decode_overlaps(blobs["overlaps"], count)[0]
+                self._add_node_targets(values, stored, count, "instances" in row.record.details)
         if self.graph_classes:
-            values["graph_y" if self.node_classes else "y"] = np.array([self._class_of.get(row.graph_class, IGNORED)])
+            values["graph_y" if self.node_classes else "y"] = self._graph_target(row)
         return values, lengths
 
-    def overlaps(self, index: int) -> list[Overlap]:
-        """For each annotator, how many pixels each node shares with each true segment."""
+    def _graph_target(self, row: Row) -> np.ndarray:
+        if self.graph_target == "class":
+            return np.array([self._class_of.get(row.graph_class, IGNORED)])
+        given = json.loads(row.graph_class)
+        if isinstance(given, list):
+            return np.array([[name in given for name in self.graph_classes]], np.float32)
+        return np.array([[(given or {}).get(name, np.nan) for name in self.graph_classes]], np.float32)
+
+    def overlaps(self, index: int, classes: bool = False) -> list[Overlap]:
+        """How many pixels each node shares with each true segment.
+
+        Args:
+            index: A graph's place in this subset.
+            classes: Where the source had both classes and objects, count by the classes.
+
+        Returns:
+            A sparse table for each annotator, with the arrays `region`, `segment`, `pixels` and `values`.
+        """
         if not self.has_truths:
             return []
-        with self._decoding(self.indices()[index], ("overlaps",)) as row:
+        both = not classes and self._connections.get().version > 1
+        with self._decoding(self.indices()[index], ("overlaps", "instances")[: 1 + both]) as row:
+            if "instances" in row.record.blobs:
+                return decode_overlaps(row.record.blobs["instances"], row.record.nodes)
             tables = decode_overlaps(row.record.blobs["overlaps"], row.record.nodes)
         return [without(table, self._hidden) for table in tables]
 
@@ -247,11 +275,8 @@ class GraphFolder(Dataset):
         """The classes of graphs that occur in this subset."""
         return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 
-    def graph_labels(self) -> list[tuple[Any, str] | None]:
-        """Each graph's class as its source gave it, with the class's name. None where it has no class."""
-        labels = list(zip(self.graph_class_values, self.graph_classes, strict=True))
-        places = (self._class_of.get(row.graph_class) for row in self._rows())
-        return [None if place is None else labels[place] for place in places]
+    def graph_targets(self) -> list[Any]:
+        return [json.loads(row.graph_class) for row in self._rows()]
 
     def node_labels_present(self) -> set[int]:
         """The labels that occur in this subset's masks, and are not ignored."""
@@ -288,11 +313,11 @@ class GraphFolder(Dataset):
             mean, spread, len(self.columns.node)
         )
 
-    def _add_node_targets(self, values: dict[str, Any], stored: Overlap, count: int) -> None:
+    def _add_node_targets(self, values: dict[str, Any], stored: Overlap, count: int, has_instances: bool) -> None:
         table = without(stored, self._hidden)
         classes = np.array([*map(self._node_class_of.__getitem__, table.values.tolist()), IGNORED])
         y = values["y"] = classes[table.majority(count)]
-        if table is not stored:
+        if table is not stored and not has_instances:
             source, target = y[values["edge_index"]]
             values["edge_mask"] = (source != IGNORED) & (target != IGNORED)
             values["edge_label"] = (values["edge_mask"] & (source == target)).astype(np.float32)

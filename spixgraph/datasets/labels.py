@@ -1,26 +1,14 @@
 """What the labels in a dataset's masks mean: which are classes, and which are ignored."""
 
-import operator
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
 from spixgraph.core.overlap import Overlap
+from spixgraph.core.runs import encode, unique
 
 VOID = 255
 _ALWAYS_KEPT_BELOW, _CLASS_NUMBERS = 64, range(1, 25)
-
-Ignore = int | Sequence[int] | None
-
-
-def ignored_labels(ignore: Ignore) -> tuple[int, ...] | None:
-    """`ignore` as sorted labels. None leaves the choice to `is_void`."""
-    if ignore is None:
-        return None
-    try:
-        return tuple(sorted({operator.index(each) for each in (ignore if isinstance(ignore, Iterable) else [ignore])}))
-    except TypeError:
-        raise ValueError(f"ignore is {ignore!r}. Pass a label such as 255, a list of them, or [] for none.") from None
 
 
 def recorded_ignore(labels: Sequence[int] | None) -> int | list[int] | None:
@@ -36,12 +24,41 @@ def is_void(labels: Collection[int]) -> bool:
     )
 
 
-def class_values(labels: Iterable[int]) -> list[int]:
+def class_values(labels: Iterable[int], ignored: Collection[int] = ()) -> list[int]:
     """The label of each class. Labels that are class numbers stay so; others, like 0 and 255, are counted up."""
     values = sorted(labels)
     if values and values[0] >= 0 and values[-1] < max(_ALWAYS_KEPT_BELOW, 2 * len(values)):
-        return list(range(values[-1] + 1))
+        return [label for label in range(values[-1] + 1) if label not in ignored]
     return values
+
+
+def as_remap(remap: Mapping[int, int] | None) -> tuple[tuple[int, int], ...]:
+    try:
+        return tuple(sorted((int(str(old)), int(str(new))) for old, new in dict(remap or {}).items()))
+    except (TypeError, ValueError):
+        raise ValueError(f"remap is {remap!r}. Pass each old label with its new one, as in {{7: 0, 8: 1}}.") from None
+
+
+def as_label_names(names: Mapping[int, str] | Sequence[str] | None) -> tuple[tuple[int, str], ...]:
+    if isinstance(names, str):
+        raise ValueError(f"class_names is {names!r}. Pass a list of names from label 0, or a dict by label.")
+    pairs = names.items() if isinstance(names, Mapping) else enumerate(names or ())
+    return tuple(sorted((int(label), str(name)) for label, name in pairs))
+
+
+def remapped(labels: np.ndarray, remap: Sequence[tuple[int, int]]) -> np.ndarray:
+    """Each label changes once. Those that `remap` does not name stay."""
+    runs, new = encode(labels), dict(remap)
+    values, place = unique(runs.label)
+    return runs.relabelled(np.array([new.get(each, each) for each in values.tolist()]).astype(np.int64)[place]).paint()
+
+
+def remapped_names(names: Mapping[int, str], remap: Sequence[tuple[int, int]]) -> dict[int, str]:
+    """A class that joins several is named after them all."""
+    joined, new = dict[int, list[str]](), dict(remap)
+    for label, name in sorted(names.items()):
+        joined.setdefault(new.get(label, label), []).append(name)
+    return {label: "+".join(parts) for label, parts in joined.items()}
 
 
 def without(table: Overlap, labels: Collection[int]) -> Overlap:

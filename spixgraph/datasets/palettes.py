@@ -24,6 +24,16 @@ def as_colors(labels: np.ndarray, palette: Palette) -> np.ndarray:
     return np.where(labels < 0, labels, table.take(labels, mode="clip"))
 
 
+def remapped_palette(palette: Palette, remap: Sequence[tuple[int, int]]) -> Palette:
+    """A new label takes the colour of the lowest label that becomes it."""
+    colors, new = np.reshape(palette, (-1, 3)), dict(remap)
+    moved = np.zeros((256, 3), int)
+    for label in reversed(range(len(colors))):
+        if 0 <= (target := new.get(label, label)) < 256 and (label in new or target not in new.values()):
+            moved[target] = colors[label]
+    return moved.ravel().tolist()
+
+
 def legend_of(palette: Palette, labels: Sequence[int]) -> Legend:
     colors = _colors(palette)
     return {"digest": digest(colors), "colors": [(each, colors[each]) for each in labels if 0 <= each < len(colors)]}

@@ -11,11 +11,15 @@ from PIL import Image
 
 from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
-from spixgraph.datasets.palettes import Palette, as_colors
+from spixgraph.datasets.labels import remapped
+from spixgraph.datasets.palettes import Palette, as_colors, remapped_palette
 from spixgraph.io.bsds import read_annotators
 from spixgraph.io.files import file_digest
 from spixgraph.io.images import read_image
 from spixgraph.io.labels import pil_labels, read_labels_and_palette
+
+# An image's class, the names of its several labels, or its numbers by their names.
+GraphClass = str | int | tuple[str, ...] | dict[str, float] | None
 
 
 @dataclass(frozen=True)
@@ -27,10 +31,18 @@ class Reading:
     channel_axis: int | None = None
     binarize: bool = False
     palette: Literal["indices", "colors"] | None = None
+    remap: tuple[tuple[int, int], ...] = ()
 
     def __post_init__(self) -> None:
         if self.palette not in (None, "indices", "colors"):
             raise ValueError(f"palette is {self.palette!r}. Pass 'indices' or 'colors'.")
+
+    def __call__(self, sample: "Sample") -> "Loaded":
+        loaded = sample.load(self)
+        if not self.remap:
+            return loaded
+        palette = loaded.palette and remapped_palette(loaded.palette, self.remap)
+        return loaded._replace(truths=[remapped(each, self.remap) for each in loaded.truths], palette=palette)
 
     def truths(self, source: Any) -> tuple[list[np.ndarray], Palette | None]:
         """The label maps in a file, PIL image or array, and the palette whose indices they are."""
@@ -53,6 +65,16 @@ class Loaded(NamedTuple):
     image: np.ndarray  # Channels last, and a masked array if pixels are missing.
     truths: list[np.ndarray]  # A label map for each annotator, or one depth map.
     palette: Palette | None = None
+    instances: np.ndarray | None = None  # The objects, where the one map in `truths` holds classes.
+
+
+class Conventions(NamedTuple):
+    """What a layout says of its masks. `ignore` is None where it says nothing of a void label."""
+
+    layout: str = "folders"
+    label_names: dict[int, str] | None = None
+    palette: Palette | None = None
+    ignore: tuple[int, ...] | None = None
 
 
 class Sample(Protocol):
@@ -65,7 +87,7 @@ class Sample(Protocol):
     def split(self) -> str | None: ...
 
     @property
-    def graph_class(self) -> str | int | None: ...
+    def graph_class(self) -> GraphClass: ...
 
     def stamp(self) -> str:
         """A text that changes whenever the content does."""
@@ -88,6 +110,9 @@ class Source(Protocol):
     def unused(self) -> dict[str, str]:
         """Why each file or folder of images that rightly gives no sample gives none."""
 
+    @property
+    def conventions(self) -> Conventions: ...
+
     def __len__(self) -> int: ...
 
     def __iter__(self) -> Iterator[Sample]: ...
@@ -99,7 +124,7 @@ class Source(Protocol):
 class FileSample:
     name: str
     split: str | None
-    graph_class: str | None
+    graph_class: GraphClass
     image: str
     truth: str | None
     depth: bool = False
@@ -125,12 +150,13 @@ class ArraySample:
 
     name: str
     split: str | None
-    graph_class: str | int | None
+    graph_class: GraphClass
     loaded: Loaded
 
     def stamp(self) -> str:
-        image, truths, palette = self.loaded
+        image, truths, palette, instances = self.loaded
         masks = [np.ma.getmaskarray(image)] if np.ma.is_masked(image) else []
+        masks += [] if instances is None else [instances]
         content = digest([array_digest(each) for each in (np.asarray(image), *truths, *masks)])
         return content if palette is None else f"{content} {digest(palette)}"
 
@@ -158,7 +184,7 @@ def content_stamp(sample: Sample) -> str:
     """Slower than a file's stamp, but the same for a copy of it."""
     if isinstance(sample, FileSample):
         return " ".join(file_digest(path) for path in (sample.image, sample.truth) if path is not None)
-    return sample.stamp()
+    return getattr(sample, "content_stamp", sample.stamp)()
 
 
 def mark(stamp: str) -> str:

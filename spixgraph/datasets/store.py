@@ -17,7 +17,7 @@ from spixgraph.datasets.records import Record
 
 FILE = "graphs.sqlite"
 FORMAT_VERSION = 2
-BLOB_TABLES = ("graph", "pixels", "overlaps", "added")
+BLOB_TABLES = ("graph", "pixels", "overlaps", "added", "instances")
 _APPLICATION = int.from_bytes(b"SPXG")
 _PART_BYTES = 1 << 28  # SQLite takes no value above 1 GB.
 _COLUMNS = "name, stamp, split, class, nodes, edges, annotators, moments, labels"

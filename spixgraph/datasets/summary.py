@@ -7,12 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.labels import VOID, class_values, is_void
-from spixgraph.datasets.palettes import Palettes
+from spixgraph.datasets.palettes import Palettes, remapped_palette
 from spixgraph.datasets.records import Record
+from spixgraph.datasets.samples import Source
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import Row, order_checksum
 from spixgraph.graph.columns import Columns
+from spixgraph.graph.targets import IGNORED
 
 _BLOCK = 512
 
@@ -68,7 +71,7 @@ class Census:
         self.schema, self.failed, self.palettes = schema, dict[str, str](), Palettes()
         self.ids: dict[str | None, list[int]] = {}
         self.all_ids: list[int] = []
-        self.classes, self.labels = set[str](), set[int]()
+        self.targets, self.labels = _GraphTargets(), set[int]()
         self.counts, self.annotators, self.everything = Counter[str](), 0, Moments(schema.columns)
         self.moments = {split: Moments(schema.columns) for split in ("train", None)}
         for row_id, row in rows:
@@ -82,28 +85,35 @@ class Census:
                 self.labels.update(labels)
             self.ids.setdefault(row.split, []).append(row_id)
             self.all_ids.append(row_id)
-            self.classes.add(row.graph_class)
+            self.targets.add(row.graph_class)
             self.counts["nodes"] += record.nodes
             self.counts["edges"] += record.edges
             self.annotators = max(self.annotators, record.annotators)
             self.moments.get(row.split, self.everything).add(record)
 
-    def summary(self, class_names: list[str] | None, ignore: tuple[int, ...] | None) -> dict[str, Any]:
+    def summary(self, source: Source, encoder: Encoder) -> dict[str, Any]:
+        ignore, names, palette = encoder.ignore, dict(encoder.label_names), source.conventions.palette
         if ignore is None:
-            ignore = (VOID,) if self.annotators == 1 and is_void(self.labels) else ()
+            ignore = (VOID,) if self.annotators == 1 and is_void(self.labels) and VOID not in names else ()
+        labels = (self.labels | names.keys()) - {*ignore, IGNORED} if self.annotators == 1 else set()
+        classes = sorted(labels) if names else class_values(labels, ignore)
+        if palette and encoder.remap:
+            palette = remapped_palette(palette, encoder.remap)
         # Statistics of val and test must not reach a model.
         mean, spread = next(
             (each for split, each in self.moments.items() if split in self.ids), self.everything
         ).result()
         return {
+            "layout": source.conventions.layout,
             "graphs": len(self.all_ids),
             "nodes": self.counts["nodes"],
             "edges": self.counts["edges"],
             "splits": {split: len(self.ids[split]) for split in sorted(filter(None, self.ids))},
-            **_graph_classes([json.loads(each) for each in self.classes - {"null"}], class_names),
-            "node_classes": class_values(self.labels - set(ignore)) if self.annotators == 1 else [],
+            **self.targets.summary(source.class_names),
+            "node_classes": classes,
+            "node_class_names": [names.get(label, str(label)) for label in classes] if names else [],
             "ignored": list(ignore),
-            "palette": self.palettes.joined(self.schema.palette),
+            "palette": palette or self.palettes.joined(self.schema.palette),
             "mean": mean,
             "std": spread,
         }
@@ -112,6 +122,32 @@ class Census:
         """A checksum of each split's graphs, and under "" of all."""
         lists = {split: ids for split, ids in self.ids.items() if split} | {"": self.all_ids}
         return {split: order_checksum(ids) for split, ids in lists.items()}
+
+
+class _GraphTargets:
+    """The whole graphs' classes, their several labels, or the names of their numbers."""
+
+    def __init__(self) -> None:
+        self.classes, self.labels, self.numbers = set[str](), set[str](), dict[str, None]()
+
+    def add(self, stored: str) -> None:
+        if stored[0] == "[":
+            self.labels.update(json.loads(stored))
+        elif stored[0] == "{":
+            self.numbers |= dict.fromkeys(json.loads(stored))
+        elif stored != "null":
+            self.classes.add(stored)
+
+    def summary(self, class_names: list[str] | None) -> dict[str, Any]:
+        if sum(map(bool, (self.classes, self.labels, self.numbers))) > 1:
+            raise ValueError("some images have a class, and others several labels or numbers. Give them all one kind.")
+        if names := sorted(self.labels) or list(self.numbers):
+            return {
+                "graph_target": "labels" if self.labels else "numbers",
+                "graph_class_values": names,
+                "graph_classes": names,
+            }
+        return {"graph_target": "class", **_graph_classes([json.loads(each) for each in self.classes], class_names)}
 
 
 def _graph_classes(found: list[Any], names: list[str] | None) -> dict[str, list[Any]]:

@@ -13,7 +13,6 @@ from tqdm import tqdm
 from spixgraph.core.fingerprint import digest
 from spixgraph.core.values import widest
 from spixgraph.datasets.encoder import Encoded, Encoder, Job
-from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.samples import Sample, Source, mark
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import BLOB_TABLES, FORMAT_VERSION, DamageError, Row, Store
@@ -65,7 +64,7 @@ class Update:
         self.store, self.source, self.asked, self.bar = store, source, encoder, bar
         self.submit, self.workers = submit, workers
         self.settings = encoder.to_dict() | {"masks": source.has_truths}
-        self.place = source.place(store.folder) if isinstance(source, FolderSource) else None
+        self.place = source.place(store.folder) if hasattr(source, "place") else None
         self.report, self.gone = BuildReport(), list[str]()
         self.replacing = self.changing = self.new_settings = False
         self.encoder, self.made = encoder, ""
@@ -73,7 +72,7 @@ class Update:
         self.same_graphs: Schema | None = None  # The stored schema, if only the `pre_transform` is new.
         self.committed = time.monotonic()
 
-    def run(self, overwrite: bool) -> BuildReport:
+    def run(self, overwrite: bool, columns: Any = None) -> BuildReport:
         store = self.store
         self._compare(overwrite)
         while not self._encode_missing():
@@ -91,10 +90,11 @@ class Update:
         for name in census.failed:
             store.remove(name)
         report.failed |= census.failed
-        report.summary = census.summary(self.source.class_names, self.asked.ignore)
+        report.summary = census.summary(self.source, self.asked)
         report.built = min(report.built, max(report.summary["graphs"] - report.kept, 0))
-        for key, value in (("summary", report.summary), ("order", census.order()), ("sources", self.place)):
+        for key, value in {"summary": report.summary, "order": census.order(), "sources": self.place}.items():
             store.set(key, value)
+        store.set("columns", columns and dict(columns))
         store.sql.commit()
         return report
 
@@ -147,6 +147,7 @@ class Update:
         found = {key: settings[key] for key in ("eight_bit", "histogram_range")}
         self.encoder = replace(self.asked, recipe=replace(recipe, bands=bands, **found))
         superpixels = [*(settings[key] for key in SUPERPIXEL_FIELDS), settings["versions"]["method"]]
+        settings["labels"] = self.source.conventions.label_names  # A new class can change the others' numbers.
         self.made = " ".join(map(digest, (superpixels, settings | {"pre_transform": None}, settings)))
 
     def _encode_missing(self) -> bool:

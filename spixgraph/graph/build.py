@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Unpack
 import numpy as np
 
 from spixgraph.core.arrays import as_labels, as_mask, check_same_size
+from spixgraph.core.overlap import Ignore, counted
 from spixgraph.core.runs import numbered
 from spixgraph.graph.recipe import Recipe, Spec
 from spixgraph.graph.recipe_fields import FurtherFields, GraphFields, lists_fields
@@ -61,7 +62,7 @@ def labels_to_graph(
     connectivity: int = 1,
     *,
     mask: LabelsLike | None = None,
-    ignore: int | None = None,
+    ignore: Ignore = None,
     **fields: Unpack[GraphFields],
 ) -> RegionGraph:
     """The graph of any label map: one node for each label present, in sorted order.
@@ -73,7 +74,7 @@ def labels_to_graph(
         image: Gives colour features. Without it, nodes have centroid and area, and edges their length.
         connectivity: 1 joins regions that share a side, 2 also those that share a corner.
         mask: `[H, W]`, true for the pixels that count.
-        ignore: A label whose pixels are masked out, such as the -1 of a masked `slic`.
+        ignore: A label, or several, whose pixels are masked out, such as the -1 of a masked `slic`.
         **fields: Fields of `Recipe` that do not concern the superpixels, such as `node_features` or `volume`.
 
     Returns:
@@ -94,7 +95,7 @@ def labels_to_graph(
         raise ValueError(f"labels has shape {array.shape}. Pass [H, W], or [D, H, W] with volume=True.")
     inside = None if mask is None else as_mask(load_labels(mask, recipe.volume), array.shape)
     if ignore is not None or np.ma.is_masked(given):
-        known = ~np.ma.getmask(given) & (array != ignore)
+        known = ~np.ma.getmask(given) & counted(array, ignore)
         inside = as_mask(known if inside is None else inside & known, array.shape)
     pixels = None
     if image is None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from spixgraph.core.arrays import as_truths
-from spixgraph.core.overlap import Overlap, overlap
+from spixgraph.core.overlap import Ignore, Overlap, overlap
 from spixgraph.graph.reading import graph_edges, graph_runs
 from spixgraph.io.inputs import LabelsLike, load_labels
 
@@ -20,9 +20,7 @@ if TYPE_CHECKING:
 IGNORED = -100
 
 
-def merge_targets(
-    graph: RegionGraph, truths: LabelsLike | Sequence[LabelsLike], *, ignore: int | None = None
-) -> Tensor:
+def merge_targets(graph: RegionGraph, truths: LabelsLike | Sequence[LabelsLike], *, ignore: Ignore = None) -> Tensor:
     """Training targets for edges: the share of annotators who put an edge's two regions in one segment.
 
     For each annotator, a region belongs to the segment that covers most of it.
@@ -31,8 +29,8 @@ def merge_targets(
         graph: One graph, with its pixel map.
         truths: The true label map `[H, W]`, or a list with one for each annotator. Each is an array, a PIL image
             or a path.
-        ignore: A label whose pixels don't count. An annotator has no say on a region that holds nothing
-            else, and an edge on which nobody has a say gets NaN.
+        ignore: A label, or several, whose pixels don't count. An annotator has no say on a region that holds
+            nothing else, and an edge on which nobody has a say gets NaN.
 
     Returns:
         Float32 `[E]`, where 1 means "merge".
@@ -51,6 +49,34 @@ def merge_targets(
     tables = [overlap(runs, graph.num_nodes, truth, ignore) for truth in as_truths(truths, runs.shape, "image")]
     shares = merge_shares(majorities(tables, graph.num_nodes), graph_edges(graph))
     return torch.from_numpy(shares).to(graph.edge_index.device)
+
+
+def node_targets(graph: RegionGraph, truth: LabelsLike, *, ignore: Ignore = None) -> Tensor:
+    """Training targets for nodes: the label that covers most of each region, and the lowest in a tie.
+
+    Args:
+        graph: One graph, with its pixel map.
+        truth: The map of classes `[H, W]`, as an array, a PIL image or a path.
+        ignore: A label, or several, whose pixels don't count.
+
+    Returns:
+        Int64 `[N]`. A region that holds only ignored pixels gets -100, which torch's `cross_entropy` skips.
+
+    Example:
+        >>> import spixgraph as sg
+        >>> graph = sg.labels_to_graph([[0, 0, 0, 1, 2]])
+        >>> sg.node_targets(graph, [[4, 4, 7, 7, 255]], ignore=255).tolist()
+        [4, 7, -100]
+    """
+    import torch
+
+    runs = graph_runs(graph)
+    labels, *others = as_truths(load_labels(truth, len(runs.shape) == 3), runs.shape, "image")
+    if others:
+        raise ValueError("truth holds several label maps. Pass one map of classes.")
+    table = overlap(runs, graph.num_nodes, labels, ignore)
+    targets = np.append(table.values.astype(np.int64), IGNORED)[table.majority(graph.num_nodes)]
+    return torch.from_numpy(targets).to(graph.edge_index.device)
 
 
 def majorities(tables: Sequence[Overlap], count: int) -> np.ndarray:

@@ -23,7 +23,9 @@ class ModelRecord:
         options: The task's options, for a task that learns from graphs.
         training: The settings, the number of examples, and any images that were held out.
         validation: The scores of the epoch that was kept.
-        classes, class_names, palette: Each output's label; for whole graphs its name; the masks' palette.
+        classes, class_names, palette: Each output's label; its name, if known; the masks' palette.
+        graph_target: For whole graphs: "class", "labels" if several of `classes` can hold, or "numbers" to regress.
+        target_mean, target_std: The network gives those numbers standardised by these.
         threshold, merging: A segmenter's default cut, and its arguments for `agglomerate`.
         calibration: A bias, and the weights of the edge features' log-odds.
         gates, contours: For DMMSS, the fields of `Gates`, and its contour model's name or arguments.
@@ -49,6 +51,9 @@ class ModelRecord:
     validation: dict[str, float] = field(default_factory=dict)
     classes: tuple[Any, ...] = ()
     class_names: tuple[str, ...] = ()
+    graph_target: str = "class"
+    target_mean: tuple[float, ...] = ()
+    target_std: tuple[float, ...] = ()
     palette: list[int] | None = None
     threshold: float = 0.5
     merging: dict[str, float] = field(default_factory=dict)

@@ -47,6 +47,11 @@ class Predictor(TrainedModel):
         """Each class as the training data gave it: a label of its masks, a folder's name or a number."""
         return list(self.record.classes)
 
+    @property
+    def class_names(self) -> list[str]:
+        """The name of each of `classes`. One that the training data did not name is its label as text."""
+        return list(self.record.class_names or map(str, self.classes))
+
     def __call__(
         self,
         image: ImageLike,
@@ -65,8 +70,8 @@ class Predictor(TrainedModel):
 
         Returns:
             A map `[H, W]` with the labels of the training masks, and -1 outside the mask and at missing pixels.
-            For `graphs`, the image's class. For `depth`, float32 `[H, W]` with NaN there. For a task of your own,
-            the outputs `[H, W, C]` with NaN there, or `[C]` for the whole image.
+            For `depth`, float32 `[H, W]` with NaN there. For `graphs`, the image's class, a list of its labels or a
+            dict of its numbers. For a task of your own, the outputs `[H, W, C]`, or `[C]` for the whole image.
         """
         return self.predict(*self.recipe.load(image, mask, bands, channel_axis))
 
@@ -79,7 +84,7 @@ class Predictor(TrainedModel):
         channel_axis: int | None = None,
     ) -> np.ndarray:
         """`[H, W, K]` in the order of `classes`, all 0 outside; for `graphs` `[K]`. Arguments are as for calling it."""
-        if not self.classes:
+        if not self.classes or self.record.graph_target == "numbers":
             raise ValueError(f"a model for {self.record.task} has no classes. Call it on the image.")
         return self._probabilities(*self.recipe.load(image, mask, bands, channel_axis))
 
@@ -104,13 +109,23 @@ class Predictor(TrainedModel):
         logits = self.logits(graph)
         if not self.classes:
             return self._on_pixels(to_numpy(logits), graph, np.nan)
+        if self.record.graph_target == "numbers":
+            return dict(zip(self.classes, self.numbers(logits)[0].tolist(), strict=True))
+        if self.record.graph_target == "labels":
+            return [name for name, logit in zip(self.classes, logits[0].tolist(), strict=True) if logit >= 0]
         if self._whole_graphs:
             return self.classes[logits[0].argmax()]
         return self._on_pixels(np.array(self.classes)[to_numpy(logits.argmax(1))], graph, OUTSIDE)
 
+    def numbers(self, logits: Tensor) -> Tensor:
+        return logits * logits.new_tensor(self.record.target_std) + logits.new_tensor(self.record.target_mean)
+
     def _probabilities(self, image: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
         graph = self.recipe.graph(self.recipe.cut(image, inside))
-        return self._on_pixels(to_numpy(self.logits(graph).softmax(1)), graph, 0)
+        logits = self.logits(graph)
+        return self._on_pixels(
+            to_numpy(logits.sigmoid() if self.record.graph_target == "labels" else logits.softmax(1)), graph, 0
+        )
 
     def _on_pixels(self, rows: np.ndarray, graph: Data, outside: float) -> np.ndarray:
         if self._whole_graphs:

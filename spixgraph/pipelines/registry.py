@@ -9,7 +9,8 @@ _BUILT_IN = {
     "merge": "merge",
     "dmmss": "dmmss",
     "foreground": "foreground",
-    **dict.fromkeys(("nodes", "graphs"), "classify"),
+    "nodes": "nodes",
+    "graphs": "graphs",
     **dict.fromkeys(("semantic", "depth"), "dense"),
     **dict.fromkeys(("ssn", "hcssn", "ssn_lite", "seal"), "superpixels"),
 }

@@ -1,16 +1,18 @@
 """Score a trained model on labelled data."""
 
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from spixgraph.datasets.building import Images
+from spixgraph.core.overlap import Ignore, ignored_labels
+from spixgraph.datasets.building import Images, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.labels import VOID, Ignore, ignored_labels
+from spixgraph.datasets.labels import VOID, as_label_names, as_remap
+from spixgraph.datasets.rows import ColumnNames
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import find_model
@@ -27,7 +29,10 @@ def evaluate(
     *,
     split: str | None = None,
     masks: PathLike | None = None,
+    layout: str | None = None,
+    columns: ColumnNames | None = None,
     ignore: Ignore = None,
+    remap: Mapping[int, int] | None = None,
     binarize: bool | None = None,
     palette: Literal["indices", "colors"] | None = None,
     bands: Sequence[int] | None = None,
@@ -47,7 +52,9 @@ def evaluate(
         data: Anything that `train` takes.
         split: A split, or "all". By default `test`, or else `val`, or else the images that the model
             held out if it was trained on this data, or else all.
-        masks, ignore, binarize, palette, bands, channel_axis: As for `build`. By default as the model was trained.
+        masks, layout, columns, channel_axis: As for `build`.
+        ignore, remap, binarize, palette, bands: As for `build`. By default as the model was trained. Where the data and
+            the model both name their classes, those are matched by name.
         backbone_folder, device, recipe, network, pre_transform, strict: As for `from_pretrained`.
         progress: Show a progress bar while graphs are built.
 
@@ -72,8 +79,10 @@ def evaluate(
         ignored = () if VOID in record.classes else (VOID,)
 
     with ExitStack() as stack:
-        ready = GraphData.open(data, kind.labels_are_classes, stack)
-        if ready is not None and any(each is not None for each in (masks, ignore, binarize, palette, bands)):
+        ready = GraphData.open(data, stack)
+        if ready is not None and any(
+            each is not None for each in (masks, layout, columns, ignore, remap, binarize, palette, bands)
+        ):
             raise ValueError("the graphs are already built. Masks, ignore and bands apply to images.")
         graphs: Graphs
         if ready is not None and kind.reads == "graphs":
@@ -87,13 +96,20 @@ def evaluate(
                 ignored,
                 binarize=bool(learned.get("binarize")) if binarize is None else binarize,
                 palette=palette or learned.get("palette") or (None if kind.labels_are_classes else "indices"),
+                remap=as_remap(dict(learned.get("remap", ())) if remap is None else remap),
             )
             depth = kind.reads == "depth"
-            images = ImageData.open(data, masks, encoder, depth) if ready is None else ready.images(encoder, depth)
+            if ready is None:
+                images = ImageData(open_source(data, masks, encoder.reading, depth, layout, columns), encoder, depth)
+            else:
+                images = ready.images(encoder, depth)
+            encoder = images.encoder = _matched_by_name(images.encoder, images.source.conventions.label_names, record)
             kind.check_truths(images.source.has_truths)
             split, chosen = scored_samples(images.for_scoring(held_out), split, held_out)
             if kind.reads != "graphs":
-                metrics = task.evaluate(trained.for_loaded_images(), *images.images(chosen))
+                metrics = task.evaluate(
+                    trained.for_loaded_images(), *images.images(chosen, by_class=kind.labels_are_classes)
+                )
                 return {"split": split, "images": len(chosen), **metrics}
             # One blank image is no reason to refuse, so the values are checked for the whole set.
             images.encoder = replace(encoder, recipe=replace(encoder.recipe, value_range=None))
@@ -102,13 +118,47 @@ def evaluate(
             graphs = stack.enter_context(GraphFolder(scratch, pixels=False))
         trained.check_graphs(graphs.columns, graphs.settings, graphs.value_range())
         if isinstance(graphs, GraphFolder):
+            if ready is not None:
+                _check_names(record, graphs.label_names)
             _check_palette(record, graphs)
             graphs = graphs if ignored is None else graphs.ignoring(ignored)
         return {"split": split, "images": len(chosen), **task.evaluate(trained, graphs)}
 
 
+def _label_names(record: ModelRecord) -> dict[int, str]:
+    return {} if record.network.get("whole_graphs") else dict(zip(record.classes, record.class_names, strict=False))
+
+
+def _matched_by_name(encoder: Encoder, stored: Mapping[int, str] | None, record: ModelRecord) -> Encoder:
+    """A layout such as LabelMe numbers the classes that it happens to hold, so the model's numbers may differ."""
+    ours = {name: label for label, name in _label_names(record).items()}
+    if not stored or len(ours) < len(record.classes) or not ours.keys() & dict(encoder.label_names).values():
+        return encoder
+    theirs, first = dict(encoder.label_names), dict(encoder.remap)
+    spare = 1 + max(VOID, *ours.values(), *theirs)
+    second = {
+        label: ours.get(name, spare + label) for label, name in theirs.items() if label not in (encoder.ignore or ())
+    }
+    remap = {label: second.get(first.get(label, label), first.get(label, label)) for label in {*stored, *first}}
+    names = {second[label]: theirs[label] for label in second}
+    return replace(
+        encoder,
+        remap=as_remap({old: new for old, new in remap.items() if old != new}),
+        label_names=as_label_names(names),
+    )
+
+
+def _check_names(record: ModelRecord, theirs: Mapping[int, str]) -> None:
+    ours = _label_names(record)
+    if others := [label for label in ours.keys() & theirs.keys() if ours[label] != theirs[label]]:
+        raise ValueError(
+            f"label {others[0]} is {theirs[others[0]]!r} in the dataset, and {ours[others[0]]!r} in the model. "
+            "Pass the images, whose classes are then matched by name."
+        )
+
+
 def _check_palette(record: ModelRecord, graphs: GraphFolder) -> None:
-    if record.palette and graphs.palette and graphs.settings.get("palette") is None:
+    if record.palette and graphs.palette and not graphs.label_names and graphs.settings.get("palette") is None:
         for label in sorted(graphs.node_labels_present() & set(record.classes)):
             ours, theirs = (each[3 * label : 3 * label + 3] for each in (record.palette, graphs.palette))
             if ours and theirs and ours != theirs:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, ClassVar, Literal
 
+from spixgraph.core.fingerprint import describe
 from spixgraph.datasets.labels import recorded_ignore
 from spixgraph.training.data.images import LabelledImages, Survey, survey_images
 from spixgraph.training.task import Task
@@ -23,7 +24,8 @@ class PixelTask(Task):
         """With these changes, which then hold for the images too."""
         recipe = replace(self.train.recipe, **changes)
         self.train, self.val = replace(self.train, recipe=recipe), replace(self.val, recipe=recipe)
-        reading = {"binarize": self.train.reading.binarize, "palette": self.train.reading.palette}
+        reading: dict[str, Any] = {"binarize": self.train.reading.binarize, "palette": self.train.reading.palette}
+        reading |= {"remap": describe(self.train.reading.remap)}
         self._update(recipe=recipe.to_dict() | {"ignore": recorded_ignore(self.train.ignore)} | reading)
 
     def _survey(self) -> Survey:
@@ -31,5 +33,5 @@ class PixelTask(Task):
         survey = survey_images(self.train, self.val)
         self.train, self.val = (replace(each, ignore=survey.ignore) for each in (self.train, self.val))
         self._record_recipe(bands=self.train.recipe.selected_bands or len(survey.mean), eight_bit=not survey.values)
-        self._update(value_range=survey.values, palette=survey.palette)
+        self._update(value_range=survey.values, palette=self.record.palette or survey.palette)
         return survey

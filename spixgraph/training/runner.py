@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -13,10 +13,13 @@ from tqdm import tqdm
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.fingerprint import digest
-from spixgraph.datasets.building import Images
+from spixgraph.core.overlap import Ignore, ignored_labels
+from spixgraph.datasets.building import Images, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.labels import Ignore, ignored_labels, recorded_ignore
+from spixgraph.datasets.labels import as_label_names, as_remap, recorded_ignore
+from spixgraph.datasets.palettes import remapped_palette
+from spixgraph.datasets.rows import ColumnNames
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.recipe_fields import RecipeFields, lists_fields
 from spixgraph.io.files import PathLike, sole_writer
@@ -49,8 +52,12 @@ def train(
     *,
     network: NetworkFactory | None = None,
     masks: PathLike | None = None,
+    layout: str | None = None,
+    columns: ColumnNames | None = None,
     recipe: Recipe | None = None,
     ignore: Ignore = None,
+    remap: Mapping[int, int] | None = None,
+    class_names: Mapping[int, str] | Sequence[str] | None = None,
     binarize: bool = False,
     palette: Literal["indices", "colors"] | None = None,
     variants: int | None = None,
@@ -73,8 +80,9 @@ def train(
         network: Your own network for a task on graphs, as `network(node_channels, edge_channels, out_channels)`. The
             module gets a PyG batch with the features as they are stored, and returns logits for each node, graph or
             edge. It trains in float32 unless you pass `mixed_precision=True`.
-        masks, recipe, ignore, binarize, palette: As for `build`, when `data` is images. Each task has a default
-            recipe. With a sequence of graphs, `recipe` says how they were made, so that the model can take images.
+        masks, layout, columns, ignore, remap, class_names, binarize, palette: As for `build`, when `data` is images.
+        recipe: Each task has a default. With a sequence of graphs, it says how they were made, so that the model
+            can take images.
         variants: How many mirrored, cropped and recoloured versions of each training image to learn from.
         seed: Fixes the first weights, the order, the augmentation and any drawn split.
         backbone_folder: A folder with the backbone's `model.safetensors`, in place of the hub.
@@ -109,8 +117,10 @@ def train(
         recipe = (recipe or Recipe.named(kind.recipe)).changed(**changes, device=str(group.device))
         if backbone_folder is not None:
             recipe = replace(recipe, backbone_folder=str(backbone_folder))
-        encoder = Encoder(recipe, ignored_labels(ignore), binarize=binarize, palette=palette)
-        opened = _open(kind, data, masks, encoder, variants, described, stack)
+        encoder = Encoder(
+            recipe, ignored_labels(ignore), False, binarize, palette, as_remap(remap), as_label_names(class_names)
+        )
+        opened = _open(kind, data, (masks, layout, columns), encoder, variants, described, stack)
         if isinstance(opened, ImageData):
             samples, stamp = opened.for_training()
             split = split_samples(samples, settings.seed)
@@ -142,8 +152,11 @@ def train(
             parts = (stack.enter_context(GraphFolder(run.graphs, each, pixels=False)) for each in ("train", "val"))
             _give_graphs(learner, *parts)
         else:
-            images, learner.val = opened.images(split.train, split.val)
+            images, learner.val = opened.images(split.train, split.val, by_class=kind.labels_are_classes)
             learner.train = replace(images, augmented=variants != 1)
+            learner.label_names, palette_given = dict(opened.encoder.label_names), opened.source.conventions.palette
+            if palette_given and kind.labels_are_classes:
+                learner.record = replace(record, palette=remapped_palette(palette_given, opened.encoder.remap))
 
         others = [] if group.device.type == "cpu" else [group.device]
         with torch.random.fork_rng(others, device_type=group.device.type if others else "cuda"):
@@ -189,15 +202,21 @@ def _check_options(kind: type[Task], options: dict[str, Any], network: Callable[
 def _open(
     kind: type[Task],
     data: Any,
-    masks: PathLike | None,
+    place: tuple[PathLike | None, str | None, ColumnNames | None],
     encoder: Encoder,
     variants: int | None,
     described: bool,
     stack: ExitStack,
 ) -> ImageData | GraphData:
-    graphs, recipe, depth = GraphData.open(data, kind.labels_are_classes, stack), encoder.recipe, kind.reads == "depth"
+    graphs, recipe, depth = GraphData.open(data, stack), encoder.recipe, kind.reads == "depth"
     if graphs is not None:
-        for_images = masks, encoder.ignore, variants, encoder.palette, encoder.binarize or None
+        for_images = (
+            *place,
+            encoder.ignore,
+            variants,
+            encoder.palette,
+            encoder.binarize or encoder.remap or encoder.label_names or None,
+        )
         if any(each is not None for each in for_images) or (described and graphs.is_stored):
             raise ValueError("the graphs are already built. Masks, a recipe, ignore and variants apply to images.")
         if kind.reads == "graphs":
@@ -216,7 +235,10 @@ def _open(
         half=any(str(spec).startswith("backbone") for spec in recipe.node_features),
         palette=encoder.palette or (None if kind.labels_are_classes else "indices"),
     )
-    images = ImageData.open(data, masks, encoder, depth) if graphs is None else graphs.images(encoder, depth)
+    if graphs is None:
+        images = ImageData(open_source(data, place[0], encoder.reading, depth, *place[1:]), encoder, depth)
+    else:
+        images = graphs.images(encoder, depth)
     kind.check_truths(images.source.has_truths)
     return images
 
@@ -238,7 +260,7 @@ def _plan_images(
 def _give_graphs(task: Task, train: Graphs, val: Graphs) -> None:
     ranges = [each for each in (train.value_range(), val.value_range()) if each]
     ignored = recorded_ignore(train.ignored) if train.ignored else (train.settings or {}).get("ignore")
-    task.train, task.val = train, val
+    task.train, task.val, task.label_names = train, val, train.label_names
     task.record = replace(
         task.record,
         recipe=train.settings and train.settings | {"ignore": ignored},

@@ -88,6 +88,7 @@ class Task:
 
     def __init__(self, record: ModelRecord, options: Any, device: torch.device) -> None:
         self.record, self.options, self.device = record, options, device
+        self.label_names: dict[int, str] = {}
 
     @classmethod
     def make_network(cls, record: ModelRecord, backbone_folder: str | None = None) -> nn.Module:

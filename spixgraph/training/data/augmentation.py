@@ -4,13 +4,13 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from spixgraph.datasets.samples import Loaded, Reading, Sample
+from spixgraph.datasets.samples import GraphClass, Loaded, Reading, Sample
 from spixgraph.io.inputs import missing_pixels
 
 
@@ -31,8 +31,7 @@ class Variation(NamedTuple):
         sides = np.clip(np.ceil(self.extent), 1, self.size).astype(int)
         starts = (self.place * (self.size - sides + 1)).astype(int)
         rows, columns = (slice(start, start + side) for start, side in zip(starts, sides, strict=True))
-        last: Any = (slice(None),) * bands
-        window = array[(..., rows, columns, *last)]
+        window = array[..., rows, columns, :] if bands else array[..., rows, columns]
         window = np.flip(window, -1 - bands) if self.mirror else window
         return window.swapaxes(-2 - bands, -1 - bands) if self.transpose else window
 
@@ -127,7 +126,7 @@ class Variant:
         return f"{self.original.name}#{self.number}" if self.number else self.original.name
 
     @property
-    def graph_class(self) -> str | int | None:
+    def graph_class(self) -> GraphClass:
         return self.original.graph_class
 
     def stamp(self) -> str:
@@ -135,7 +134,7 @@ class Variant:
 
     def load(self, reading: Reading) -> Loaded:
         whole = self.original.load(reading)
-        image, truths, palette = whole
+        image, truths, palette, instances = whole
         if self.number == 0:
             return whole
         seed = self.seed, zlib.crc32(self.name.encode(errors="replace"))
@@ -144,4 +143,5 @@ class Variant:
         window = variation.cut(image, bands=True)
         if (missing := missing_pixels(window)) is not None and missing.all():
             return whole
-        return Loaded(variation.exposed(window), [variation.cut(truth) for truth in truths], palette)
+        objects = None if instances is None else variation.cut(instances)
+        return Loaded(variation.exposed(window), [variation.cut(truth) for truth in truths], palette, objects)

@@ -33,15 +33,17 @@ class GraphList:
     """Classes are the numbers in `y`, or for a `GraphFolder`'s graphs what those stand for.
 
     Args:
-        by_class: `overlaps` are with the nodes' classes. Otherwise with the segments that `edge_label` joins.
         settings: The record of the recipe that made the graphs, if the user has said.
     """
 
-    palette = None
-    ignored: tuple[int, ...] = ()
-
-    def __init__(self, items: Sequence[Item], by_class: bool, settings: dict[str, Any] | None = None) -> None:
-        self.items, self.by_class, self.settings = items, by_class, settings
+    def __init__(self, items: Sequence[Item], settings: dict[str, Any] | None = None) -> None:
+        self.items, self.settings, owner = items, settings, items[0].owner
+        self.folder = isinstance(owner, GraphFolder)
+        self.label_names: dict[int, str] = owner.label_names if self.folder else {}
+        self.palette: list[int] | None = owner.palette if self.folder else None
+        self.ignored: tuple[int, ...] = owner.ignored if self.folder else ()
+        self.graph_class_values: list[Any] = owner.graph_class_values if self.folder else []
+        self.graph_classes: list[str] = owner.graph_classes if self.folder else []
         first = self[0]
         named = first.columns if "columns" in first else Columns((), ())
         widths = (first[key].size(1) if key in first else 0 for key in ("x", "edge_attr"))
@@ -105,11 +107,11 @@ class GraphList:
         (self.x_mean, self.edge_attr_mean), (self.x_std, self.edge_attr_std) = moments.tensors()
         return self
 
-    def overlaps(self, index: int) -> list[Overlap]:
-        """Each node counts with its `area`, if it has one."""
+    def overlaps(self, index: int, classes: bool = False) -> list[Overlap]:
+        """With the nodes' classes, or the segments that `edge_label` joins. A node counts with any `area`."""
         graph, owner = self[index], self.items[index].owner
         area = to_numpy(graph.area).astype(np.float64) if "area" in graph else np.ones(graph.num_nodes)
-        if not self.by_class:
+        if not classes:
             segment = _joined(graph)
         elif "y_share" in graph and graph.y_share.shape[:1] == area.shape:
             segment, region = np.nonzero(to_numpy(graph.y_share).T)
@@ -118,24 +120,38 @@ class GraphList:
             segment = _whole_numbers(graph, "y", graph.num_nodes, "node")
         region = np.flatnonzero(segment >= 0)
         region = region[np.argsort(segment[region], kind="stable")]
-        return [_overlap(region, segment[region], area[region], owner if self.by_class else None)]
+        return [_overlap(region, segment[region], area[region], owner if classes else None)]
 
     @cached_property
     def node_classes(self) -> list[int]:
-        return sorted({label for index in range(len(self)) for label in self.overlaps(index)[0].values.tolist()})
+        return sorted({label for index in range(len(self)) for label in self.overlaps(index, True)[0].values.tolist()})
 
     def node_labels_present(self) -> set[int]:
         return set(self.node_classes)
 
-    def graph_labels(self) -> list[tuple[Any, str] | None]:
-        labels: list[tuple[Any, str] | None] = []
-        for graph, item in zip(self, self.items, strict=True):
-            number = int(_whole_numbers(graph, "graph_y" if "graph_y" in graph else "y", 1, "graph")[0])
-            if isinstance(owner := item.owner, GraphFolder) and owner.graph_classes and number >= 0:
-                labels.append((owner.graph_class_values[number], owner.graph_classes[number]))
-            else:
-                labels.append((number, str(number)) if number >= 0 else None)
-        return labels
+    def graph_targets(self) -> list[Any]:
+        """As a source gives them. One whole number is a class, several of 0 and 1 are labels, and the rest numbers."""
+        rows = []
+        for graph, (owner, place, *_) in zip(self, self.items, strict=True):
+            if isinstance(owner, GraphFolder):
+                rows.append(owner[[place]].graph_targets()[0])
+                continue
+            values = to_numpy(graph.graph_y if "graph_y" in graph else graph.y if "y" in graph else ()).reshape(-1)
+            if not values.size or (
+                "graph_y" not in graph and graph.y.shape[0] == graph.num_nodes > 2 and "area" in graph
+            ):
+                raise ValueError(f"graph {graph.name} needs y with its class, or a row [1, K] of labels or numbers.")
+            rows.append(values)
+        if self.folder:
+            return rows
+        if len({len(each) for each in rows}) > 1:
+            raise ValueError("the graphs' y have different lengths. Give each its class, or a row [1, K].")
+        table = np.array(rows, np.float64)
+        if table.shape[1] == 1 and (table % 1 == 0).all():
+            return [int(each) if each >= 0 else None for each in table[:, 0]]
+        if np.isin(table, (0, 1)).all():
+            return [[str(place) for place in np.flatnonzero(row)] for row in table]
+        return [{str(place): each for place, each in enumerate(row)} for row in table.tolist()]
 
 
 _TABLES = "x", "edge_attr"

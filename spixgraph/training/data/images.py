@@ -10,6 +10,7 @@ from spixgraph.core.arrays import listed, unit_floats
 from spixgraph.core.picture import scattered
 from spixgraph.core.runs import encode
 from spixgraph.core.values import ValueRange
+from spixgraph.datasets.encoder import known_instances
 from spixgraph.datasets.labels import VOID, is_void
 from spixgraph.datasets.palettes import Palette, Palettes, legend_of
 from spixgraph.datasets.samples import Reading, Sample
@@ -46,6 +47,7 @@ class LabelledImages:
     reading: Reading
     ignore: tuple[int, ...] | None = None
     depth: bool = False
+    prefers_instances: bool = False
     augmented: bool = False
 
     def __len__(self) -> int:
@@ -57,13 +59,16 @@ class LabelledImages:
     def __getitem__(self, index: int) -> Example:
         sample = self.samples[index]
         try:
-            stored, truths, palette = sample.load(self.reading)
+            stored, truths, palette, instances = self.reading(sample)
             if not truths:
                 raise ValueError("it has no label map.")
             image, inside = unmasked(stored)
             image = self.recipe.conformed(image, inside)
         except ValueError as error:
             raise ValueError(f"cannot use {sample.name}: {error}") from error
+        if instances is not None and self.prefers_instances:
+            objects = known_instances(instances, truths[0], (IGNORED, *(self.ignore or ())))
+            return Example(sample.name, image, inside, [replace(self, ignore=())._known(objects, inside)], None)
         return Example(sample.name, image, inside, [self._known(each, inside) for each in truths], palette)
 
     def _known(self, truth: np.ndarray, inside: np.ndarray | None) -> np.ndarray:

@@ -11,15 +11,16 @@ from typing import Any
 from torch_geometric.data import Data
 
 from spixgraph.core.fingerprint import digest
+from spixgraph.core.overlap import ignored_labels
 from spixgraph.datasets.building import build_source, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.labels import ignored_labels
+from spixgraph.datasets.labels import as_remap
 from spixgraph.datasets.naming import split_of
 from spixgraph.datasets.samples import Sample, Source, content_stamp
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe_changes import recipe_changes
-from spixgraph.io.files import PathLike, failure_lines
+from spixgraph.io.files import failure_lines
 from spixgraph.training.data.augmentation import Variant
 from spixgraph.training.data.graph_list import GraphList, Item
 from spixgraph.training.data.images import LabelledImages
@@ -32,11 +33,7 @@ class ImageData:
     """Images, with the choices by which they are read."""
 
     def __init__(self, source: Source, encoder: Encoder, depth: bool = False) -> None:
-        self.source, self.encoder, self.depth = source, encoder, depth
-
-    @classmethod
-    def open(cls, images: Any, masks: PathLike | None, encoder: Encoder, depth: bool = False) -> "ImageData":
-        return cls(open_source(images, masks, encoder.reading, depth), encoder, depth)
+        self.source, self.encoder, self.depth = source, encoder.following(source.conventions), depth
 
     def for_training(self) -> tuple[list[Listed], str]:
         """The samples, and a stamp that changes with any that training reads, but not with a copy."""
@@ -60,10 +57,10 @@ class ImageData:
     def size_of(self, place: int) -> tuple[int, ...]:
         return next(islice(self.source, place, None)).load(self.encoder.reading).image.shape[:-1]
 
-    def images(self, *parts: Sequence[int]) -> list[LabelledImages]:
+    def images(self, *parts: Sequence[int], by_class: bool) -> list[LabelledImages]:
         wanted = {place for part in parts for place in part}
         samples = {place: sample for place, sample in enumerate(self.source) if place in wanted}
-        shared = self.encoder.recipe, self.encoder.reading, self.encoder.ignore, self.depth
+        shared = self.encoder.recipe, self.encoder.reading, self.encoder.ignore, self.depth, not by_class
         return [LabelledImages([samples[place] for place in part], *shared) for part in parts]
 
     def build(self, folder: Path, plan: Mapping[int, tuple[str, int]], seed: int, progress: bool) -> None:
@@ -77,6 +74,7 @@ class _Chosen:
     def __init__(self, source: Source, plan: Mapping[int, tuple[str | None, int]], seed: int = 0) -> None:
         self.source, self.plan, self.seed = source, plan, seed
         self.has_truths, self.class_names, self.unused = source.has_truths, source.class_names, dict[str, str]()
+        self.conventions = source.conventions
 
     def __len__(self) -> int:
         return sum(count for _, count in self.plan.values())
@@ -95,8 +93,8 @@ class _Chosen:
 class GraphData:
     """Ready graphs: built datasets or any sequences, alone or in a dict by split."""
 
-    def __init__(self, parts: Mapping[Any, Any], by_class: bool) -> None:
-        self.by_class, self.items = by_class, list[Item]()
+    def __init__(self, parts: Mapping[Any, Any]) -> None:
+        self.items: list[Item] = []
         self.parts = list(parts.values())
         for key, owner in parts.items():
             given, prefix = (None, "") if key is None else (split_of(str(key)) or str(key), f"{key}/")
@@ -111,7 +109,7 @@ class GraphData:
                 raise ValueError(f"the datasets differ ({'; '.join(changes.values())}). Build them with one recipe.")
 
     @classmethod
-    def open(cls, data: Any, by_class: bool, stack: ExitStack) -> "GraphData | None":
+    def open(cls, data: Any, stack: ExitStack) -> "GraphData | None":
         """None if `data` holds images."""
         parts = dict(data) if isinstance(data, Mapping) else {None: data}
         for key, part in parts.items():
@@ -121,18 +119,18 @@ class GraphData:
                 parts[key] = part if part.transform else part.without_pixels()
             elif not _holds_graphs(part):
                 return None
-        return cls(parts, by_class) if parts else None
+        return cls(parts) if parts else None
 
     def samples(self) -> list[Listed]:
         if self.is_stored:
             return [(item.name, item.split, item.stamp) for item in self.items]
-        return GraphList(self.items, self.by_class).samples()
+        return GraphList(self.items).samples()
 
     def graphs(self, places: Sequence[int]) -> Graphs:
         items = [self.items[place] for place in places]
         if self.is_stored and all(item.owner is items[0].owner for item in items):
             return items[0].owner[[item.place for item in items]]
-        return GraphList(items, self.by_class, self.settings)
+        return GraphList(items, self.settings)
 
     def images(self, encoder: Encoder, depth: bool) -> ImageData:
         """The images that a dataset was built from, read as it read them."""
@@ -147,8 +145,10 @@ class GraphData:
             ignore=encoder.ignore if settings["ignore"] is None else ignored_labels(settings["ignore"]),
             binarize=settings.get("binarize", False),
             palette=settings.get("palette") or encoder.palette,
+            remap=as_remap(dict(settings.get("remap", ()))) or encoder.remap,
+            label_names=tuple(dataset.label_names.items()),
         )
-        source = open_source(*folders, encoder.reading)
+        source = open_source(*folders, encoder.reading, False, dataset.layout, dataset.source_columns)
         splits = {item.name: item.split for item in self.items}
         plan = {place: (splits[name], 1) for place, name in enumerate(source.names()) if name in splits}
         return ImageData(_Chosen(source, plan), encoder)

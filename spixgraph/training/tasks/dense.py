@@ -12,7 +12,6 @@ from spixgraph.bridge.graph_fcn import GRAPH_ARCHITECTURE, make_fcn
 from spixgraph.core.arrays import unit_floats
 from spixgraph.core.picture import filled
 from spixgraph.core.resize import resized_labels
-from spixgraph.datasets.labels import class_values
 from spixgraph.graph.targets import IGNORED
 from spixgraph.metrics.classes import confusion
 from spixgraph.metrics.depth import evaluate_depth
@@ -25,7 +24,7 @@ from spixgraph.training.data.augmentation import Augmentation
 from spixgraph.training.data.images import Example, LabelledImages, Survey
 from spixgraph.training.options import Between, Count, OneOf, Settings, TaskOptions
 from spixgraph.training.pixel_task import PixelTask
-from spixgraph.training.tasks.labels import check_classes, class_scores, classes_of
+from spixgraph.training.tasks.labels import class_scores, classes_of, model_classes
 
 _AUXILIARY_WEIGHT = 0.4
 _FOR_DEPTH = tuple(name for name, (host, _) in ARCHITECTURES.items() if host == "dorn")
@@ -120,12 +119,10 @@ class SemanticTask(_DenseTask, name="semantic"):
 
     def prepare(self, network: object) -> None:
         survey, count = self._survey(), self.options.num_classes
-        classes = class_values(survey.labels) if count is None else list(range(count))
+        self._update(**model_classes(survey.labels, survey.ignore or (), self.label_names, count))
         for label, name in survey.labels.items():
-            classes_of(np.array([label]), classes, name)
-        check_classes(classes)
-        self._update(classes=tuple(classes))
-        self._make_fcn(len(classes), survey)
+            classes_of(np.array([label]), self.record.classes, name)
+        self._make_fcn(len(self.record.classes), survey)
 
     def _target(self, example: Example, truth: np.ndarray, zoom: float) -> np.ndarray:
         return classes_of(truth, self.record.classes, example.name)
@@ -141,7 +138,7 @@ class SemanticTask(_DenseTask, name="semantic"):
             wanted = classes_of(example.truth, model.classes, example.name)
             return confusion(model.class_map(example.image, example.inside), wanted, len(model.classes), ignore=IGNORED)
 
-        return class_scores(map(counts, data), model.classes)
+        return class_scores(map(counts, data), model.classes, model.record.class_names)
 
 
 class DepthTask(_DenseTask, name="depth"):

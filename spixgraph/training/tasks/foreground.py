@@ -62,7 +62,8 @@ class ForegroundTask(PixelTask, name="foreground"):
         grid = self.train.recipe.grid_shape or seed_grid((size, size), self.train.recipe.n_segments)
         self._record_recipe(grid_shape=grid)
         arguments = {"bands": len(survey.mean), "grid_shape": list(grid), "layer": layer, "num_bases": num_bases}
-        self._update(classes=tuple(classes), size=size, network=arguments)
+        names = tuple(self.label_names.get(each, str(each)) for each in classes if self.label_names)
+        self._update(classes=tuple(classes), class_names=names, size=size, network=arguments)
         self.network = self.make_network(self.record)
         self.network.standardize.set(torch.from_numpy(survey.mean), torch.from_numpy(survey.spread))
 

@@ -1,6 +1,6 @@
 """From the labels in masks to a model's classes, and those classes' scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from spixgraph.core.arrays import listed
 from spixgraph.core.runs import unique
 from spixgraph.datasets.graph_folder import MOST_CLASSES_WITH_SHARES
+from spixgraph.datasets.labels import class_values
 from spixgraph.graph.targets import IGNORED
 from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
 
@@ -15,6 +16,16 @@ from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
 def segment_numbers(truth: np.ndarray) -> np.ndarray:
     """The labels counted up from 0, and -1 where they are `IGNORED`."""
     return np.where(truth == IGNORED, -1, unique(truth.ravel())[1].reshape(truth.shape))
+
+
+def model_classes(
+    found: Iterable[int], ignored: Collection[int], names: Mapping[int, str], count: int | None = None
+) -> dict[str, Any]:
+    """The record's `classes` and `class_names`. Classes that the source names count even if no image has them."""
+    classes = sorted({*found, *names} - {*ignored, IGNORED}) if names else class_values(found, ignored)
+    classes = classes if count is None else list(range(count))
+    check_classes(classes)
+    return {"classes": tuple(classes), "class_names": tuple(names.get(each, str(each)) for each in classes if names)}
 
 
 def check_classes(labels: Sequence[int]) -> None:
@@ -39,7 +50,7 @@ def classes_of(labels: np.ndarray, classes: Sequence[int], name: str) -> np.ndar
     return np.where(ignored, IGNORED, place)
 
 
-def class_scores(confusions: Iterable[np.ndarray], classes: Sequence[int]) -> dict[str, Any]:
+def class_scores(confusions: Iterable[np.ndarray], classes: Sequence[int], names: Sequence[str] = ()) -> dict[str, Any]:
     """From the sum of the images' confusion matrices. Two classes also get the foreground scores."""
     counts, by_image = np.zeros((len(classes), len(classes))), []
     for own in confusions:
@@ -52,5 +63,7 @@ def class_scores(confusions: Iterable[np.ndarray], classes: Sequence[int]) -> di
         "mean_iou": mean_iou(counts),
         "accuracy": float(counts.trace() / counts.sum()),
         **{name: float(value) for name, value in binary.items()},
-        "iou": {str(label): float(iou) for label, iou in zip(classes, class_iou(counts), strict=True) if iou >= 0},
+        "iou": {
+            str(label): float(iou) for label, iou in zip(names or classes, class_iou(counts), strict=True) if iou >= 0
+        },
     }

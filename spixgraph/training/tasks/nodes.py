@@ -1,4 +1,4 @@
-"""The tasks that classify nodes and whole graphs."""
+"""The task that classifies nodes, and what it shares with that for whole graphs."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -8,12 +8,9 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from spixgraph.core.arrays import listed, to_numpy
+from spixgraph.core.arrays import to_numpy
 from spixgraph.core.overlap import Overlap
-from spixgraph.datasets.labels import class_values
-from spixgraph.graph.targets import IGNORED
 from spixgraph.models.layers import CIRCULANT_LAYERS, GRAPH_LAYERS
 from spixgraph.models.on_batches import ClassNetOnBatches, checked_logits
 from spixgraph.models.record import ModelRecord
@@ -22,7 +19,7 @@ from spixgraph.pipelines.trained import NetworkFactory
 from spixgraph.training.data.opening import Graphs
 from spixgraph.training.options import Between, Count, Dropout, OneOf, Settings, TaskOptions
 from spixgraph.training.task import Task
-from spixgraph.training.tasks.labels import check_classes, class_scores, classes_of
+from spixgraph.training.tasks.labels import class_scores, classes_of, model_classes
 
 
 @dataclass(frozen=True)
@@ -57,7 +54,7 @@ class NodeOptions(ClassNetOptions):
     num_classes: Count | None = None
 
 
-class _ClassTask(Task):
+class ClassTask(Task):
     network_options = tuple(each.name for each in fields(ClassNetOptions))
 
     @classmethod
@@ -80,7 +77,7 @@ class _ClassTask(Task):
         self._make_graph_network(network, len(classes), arguments)
 
 
-class NodeTask(_ClassTask, name="nodes"):
+class NodeTask(ClassTask, name="nodes"):
     """Semantic segmentation. A node learns the classes of all its pixels, and is scored on them."""
 
     Options = NodeOptions
@@ -90,9 +87,8 @@ class NodeTask(_ClassTask, name="nodes"):
     def prepare(self, network: NetworkFactory | None) -> None:
         self._need_classes(self.train)
         found, count = self.train.node_labels_present() | self.val.node_labels_present(), self.options.num_classes
-        classes = class_values(found) if count is None else list(range(count))
-        check_classes(classes)
-        self._make_classifier(network, classes)
+        self._update(**model_classes(found, self.train.ignored, self.label_names, count))
+        self._make_classifier(network, self.record.classes)
         self._class_pixels(self.val)
         pixels = self._class_pixels(self.train)
         weight = np.maximum(pixels / pixels.sum(), 1e-4) ** -self.options.balance
@@ -125,7 +121,7 @@ class NodeTask(_ClassTask, name="nodes"):
                     pairs = classes * size + predicted[start + table.region]
                     yield np.bincount(pairs, table.pixels, size * size).reshape(size, size)
 
-        return class_scores(confusions(), model.classes)
+        return class_scores(confusions(), model.classes, model.record.class_names)
 
     def _need_classes(self, graphs: Graphs) -> None:
         self.check_truths(graphs.has_truths)
@@ -134,7 +130,7 @@ class NodeTask(_ClassTask, name="nodes"):
 
     def _labelled(self, graphs: Graphs, index: int, name: str) -> tuple[Overlap, np.ndarray]:
         """A graph's table of pixels by node and label, and the class of each entry."""
-        (table,) = graphs.overlaps(index)
+        (table,) = graphs.overlaps(index, classes=True)
         return table, classes_of(table.values, self.record.classes, name)[table.segment]
 
     def _class_pixels(self, graphs: Graphs) -> np.ndarray:
@@ -145,58 +141,3 @@ class NodeTask(_ClassTask, name="nodes"):
         if not pixels.any():
             raise ValueError("every pixel of the training or validation images is ignored.")
         return pixels
-
-
-class GraphTask(_ClassTask, name="graphs"):
-    """Image classification. Images are not varied by default, since a mirror image may be of another class."""
-
-    Options = ClassNetOptions
-    settings = Settings(epochs=20, batch_size=32, learning_rate=2e-3)
-    whole_graphs, metric = True, "accuracy"
-
-    def prepare(self, network: NetworkFactory | None) -> None:
-        labels = self.train.graph_labels()
-        if not any(labels):
-            raise ValueError("the images have no classes. Keep each class in a folder of its own.")
-        names = dict(filter(None, [*labels, *self.val.graph_labels()]))
-        classes = sorted(names, key=str if any(isinstance(each, str) for each in names) else int)
-        if len(classes) < 2:
-            raise ValueError(
-                f"the training images need at least two classes, and they have ({listed([*names.values()])})."
-            )
-        self._update(class_names=tuple(names[each] for each in classes))
-        self._make_classifier(network, classes)
-        self.targets = self._places(labels)
-
-    def batch(self, indices: list[int]) -> tuple[Any, Tensor]:
-        return super().batch(indices), self.targets[indices].to(self.device)
-
-    def loss(self, network: nn.Module, batch: tuple[Any, Tensor]) -> Tensor:
-        graphs, classes = batch
-        logits = checked_logits(network(graphs), len(classes), "graph", len(self.record.classes))
-        return functional.cross_entropy(logits, classes, reduction="sum") / (classes != IGNORED).sum().clamp(min=1)
-
-    def scored(self, metrics: Any) -> dict[str, float]:
-        # Small sets tie in accuracy, and the surer model is the better.
-        return super().scored(metrics) | {"score": metrics["accuracy"] - 1e-6 * metrics["cross_entropy"]}
-
-    def evaluate(self, model: Predictor, data: Graphs) -> dict[str, Any]:
-        given = self._places(data.graph_labels())
-        if (given == IGNORED).all():
-            raise ValueError("the images to score have no classes. Keep each class in a folder of its own.")
-        logits = torch.cat([model.logits(batch).cpu() for _, batch in self.batches(data)])[given != IGNORED]
-        classes = given[given != IGNORED]
-        seen = np.bincount(classes, minlength=len(model.classes))
-        right = np.bincount(classes[logits.argmax(1) == classes], minlength=len(seen))
-        return {
-            "accuracy": float(right.sum() / seen.sum()),
-            "balanced_accuracy": float((right[seen > 0] / seen[seen > 0]).mean()),
-            "cross_entropy": functional.cross_entropy(logits, classes).item(),
-        }
-
-    def _places(self, labels: list[tuple[Any, str] | None]) -> Tensor:
-        """Each graph's place among the model's classes."""
-        ours = {value: place for place, value in enumerate(self.record.classes)}
-        if unknown := [label[0] for label in labels if label and label[0] not in ours]:
-            raise ValueError(f"the class {unknown[0]!r} is outside the model's ({listed(self.record.classes)}).")
-        return torch.tensor([ours[label[0]] if label else IGNORED for label in labels])
