@@ -17,6 +17,7 @@ from spixgraph.core.types import ArrayLike, PointPairs
 from spixgraph.graph.recipe_fields import FurtherFields, lists_fields
 from spixgraph.merge.constraints import LeafEdges, as_links, leaf_edges, steered
 from spixgraph.merge.contours import contour_map
+from spixgraph.merge.small_regions import absorbed, with_count
 
 if TYPE_CHECKING:
     from networkx import DiGraph
@@ -70,7 +71,7 @@ class Hierarchy:
     def leaves(self) -> Runs:
         """The nodes' `pixels`, as runs along rows whose `paint()` gives the label map. It raises if there are none."""
         if self.pixels is None:
-            raise ValueError("this hierarchy's graph had no pixel map. Use node_labels(), without pairs of pixels.")
+            raise ValueError("this hierarchy's graph had no pixel map. Use node_labels(), without min_size or links.")
         # Read-only arrays would have each kernel compiled a second time.
         return Runs(self.pixels.shape, *(each.copy() for each in self.pixels[1:]))
 
@@ -79,6 +80,7 @@ class Hierarchy:
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
+        min_size: int | None = None,
         must_link: PointPairs | None = None,
         cannot_link: PointPairs | None = None,
     ) -> np.ndarray:
@@ -87,6 +89,9 @@ class Hierarchy:
         Args:
             threshold: Make the merges up to this height. Higher gives fewer regions.
             n_regions: Exactly this many, if there are as many nodes and no more unconnected parts.
+            min_size: The fewest pixels in a region. A smaller one joins the neighbour that the hierarchy would
+                join it to first, unless it has none or `cannot_link` forbids it. `n_regions` counts the regions
+                after that, and there are fewer if no level has so many of this size.
             must_link: Pairs of (x, y) pixels that end up in one region, with the regions on the cheapest
                 path between them.
             cannot_link: Pairs of (x, y) pixels that end up in different regions. A merge that would join
@@ -102,8 +107,10 @@ class Hierarchy:
             [[0, 0, 1]]
             >>> hierarchy.cut(n_regions=2, cannot_link=[((0, 0), (1, 0))]).tolist()
             [[0, 1, 1]]
+            >>> hierarchy.cut(threshold=0.5, min_size=2).tolist()
+            [[0, 0, 0]]
         """
-        labels = self.node_labels(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
+        labels = self.node_labels(threshold, n_regions, min_size=min_size, must_link=must_link, cannot_link=cannot_link)
         leaves = self.leaves
         return leaves.relabelled(np.append(labels, OUTSIDE).astype(np.int32)[leaves.label]).paint()
 
@@ -112,14 +119,16 @@ class Hierarchy:
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
+        min_size: int | None = None,
         must_link: PointPairs | None = None,
         cannot_link: PointPairs | None = None,
     ) -> np.ndarray:
-        """The same cut as `cut`, for nodes in place of pixels. Only the links need a pixel map.
+        """The same cut as `cut`, for nodes in place of pixels. Only `min_size` and the links need a pixel map.
 
         Args:
             threshold: Make the merges up to this height.
             n_regions: Merge until this many regions are left, in place of a threshold.
+            min_size: The fewest pixels in a region.
             must_link: Pairs of (x, y) pixels that end up in one region.
             cannot_link: Pairs of (x, y) pixels that end up in different regions.
 
@@ -131,16 +140,27 @@ class Hierarchy:
             >>> sg.Hierarchy([[0, 1], [0, 2]], heights=[0.1, 0.8], num_leaves=3).node_labels(0.5).tolist()
             [0, 0, 1]
         """
-        check_cut(threshold, n_regions)
-        if n_regions is None:
-            made = int(np.searchsorted(self.heights, self.threshold if threshold is None else threshold, "right"))
-        else:
-            n_regions = min(int(n_regions), self.num_leaves)
-            made = min(self.num_leaves - n_regions, len(self.merges))
-        if must_link is None and cannot_link is None:
-            return _groupings(self.merges, np.array([made]), self.num_leaves)[0]
-        must, cannot = as_links(must_link, "must_link", self.leaves), as_links(cannot_link, "cannot_link", self.leaves)
-        return steered(self._edges, must, cannot, made, n_regions)
+        check_cut(threshold, n_regions, min_size)
+        n_regions = None if n_regions is None else min(int(n_regions), self.num_leaves)
+        links = None
+        if must_link is not None or cannot_link is not None:
+            links = as_links(must_link, "must_link", self.leaves), as_links(cannot_link, "cannot_link", self.leaves)
+        cannot = np.empty((0, 2), np.int64) if links is None else links[1].leaves
+
+        def level(count: int | None) -> np.ndarray:
+            if count is None:
+                made = int(np.searchsorted(self.heights, self.threshold if threshold is None else threshold, "right"))
+            else:
+                made = min(self.num_leaves - count, len(self.merges))
+            if links is None:
+                labels = _groupings(self.merges, np.array([made]), self.num_leaves)[0]
+            else:
+                labels = steered(self._edges, *links, made, count)
+            return labels if min_size is None else absorbed(labels, self._edges, self._area, int(min_size), cannot)
+
+        if min_size is None or n_regions is None:
+            return level(n_regions)
+        return with_count(level, n_regions, self.num_leaves)
 
     @lists_fields(FurtherFields.__annotations__.keys() - {"method_options"})
     def graph(
@@ -149,6 +169,7 @@ class Hierarchy:
         n_regions: int | None = None,
         *,
         image: ImageLike | None = None,
+        min_size: int | None = None,
         must_link: PointPairs | None = None,
         cannot_link: PointPairs | None = None,
         **fields: Any,
@@ -159,6 +180,7 @@ class Hierarchy:
             threshold: Make the merges up to this height.
             n_regions: Merge until this many regions are left, in place of a threshold.
             image: The image, for features such as colour.
+            min_size: The fewest pixels in a region.
             must_link: Pairs of (x, y) pixels that end up in one region.
             cannot_link: Pairs of (x, y) pixels that end up in different regions.
             **fields: As for `labels_to_graph`, such as `node_features`.
@@ -174,7 +196,7 @@ class Hierarchy:
         """
         from spixgraph.graph.build import labels_to_graph
 
-        labels = self.cut(threshold, n_regions, must_link=must_link, cannot_link=cannot_link)
+        labels = self.cut(threshold, n_regions, min_size=min_size, must_link=must_link, cannot_link=cannot_link)
         ignore = OUTSIDE if self.leaves.label.min() == OUTSIDE else None
         fields.setdefault("volume", labels.ndim == 3)
         return labels_to_graph(labels, image, ignore=ignore, **fields)
@@ -258,14 +280,21 @@ class Hierarchy:
     def _edges(self) -> LeafEdges:
         return leaf_edges(self.merges, self.heights, self.num_leaves, self.leaves)
 
+    @cached_property
+    def _area(self) -> np.ndarray:
+        leaves = self.leaves
+        return np.bincount(leaves.label + 1, leaves.lengths())[1:]
 
-def check_cut(threshold: float | None, n_regions: int | None) -> None:
+
+def check_cut(threshold: float | None, n_regions: int | None, min_size: int | None = None) -> None:
     if threshold is not None and n_regions is not None:
         raise ValueError("both a threshold and a number of regions were given. Pass one of them.")
     if threshold is not None and math.isnan(threshold):
         raise ValueError("threshold is NaN. Pass a number, usually between 0 and 1.")
     if n_regions is not None:
         as_count(n_regions, "n_regions")
+    if min_size is not None:
+        as_count(min_size, "min_size")
 
 
 def _as_merges(given: Any, count: int) -> np.ndarray:

@@ -55,6 +55,7 @@ class Segmenter(TrainedModel):
         threshold: float | None = None,
         n_regions: int | None = None,
         *,
+        min_size: int | None = None,
         mask: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
@@ -65,6 +66,7 @@ class Segmenter(TrainedModel):
             image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
             threshold: Between 0 and 1; higher gives fewer regions.
             n_regions: Exactly this many regions, up to the number of superpixels.
+            min_size: The fewest pixels in a region. Smaller ones join a neighbour, as in `Hierarchy.cut`.
             mask: `[H, W]`, true for the pixels to segment.
             bands: The bands to show the model, numbered from 0, such as a scene's red, green and blue.
             channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
@@ -73,8 +75,9 @@ class Segmenter(TrainedModel):
             Regions `[H, W]` from 0, and -1 outside the mask and at missing pixels. Each is connected, if the recipe's
             edges are adjacency.
         """
-        check_cut(threshold, n_regions)
-        return self.hierarchy(image, mask=mask, bands=bands, channel_axis=channel_axis).cut(threshold, n_regions)
+        check_cut(threshold, n_regions, min_size)
+        hierarchy = self.hierarchy(image, mask=mask, bands=bands, channel_axis=channel_axis)
+        return hierarchy.cut(threshold, n_regions, min_size=min_size)
 
     def hierarchy(
         self,
