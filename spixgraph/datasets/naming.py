@@ -5,6 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
+from spixgraph.io.files import without_suffix
+
 _SPLITS = {
     **dict.fromkeys("train training".split(), "train"),
     **dict.fromkeys("val valid validation validate validating eval evaluation".split(), "val"),
@@ -128,7 +130,7 @@ def composed(name: str) -> str:
 
 
 def stem(file: str) -> str:
-    return composed(file.rpartition(".")[0])
+    return composed(without_suffix(file))
 
 
 def is_jpeg(file: str) -> bool:

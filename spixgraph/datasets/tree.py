@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import Literal
 
 from spixgraph.datasets.naming import Name, read_name
-from spixgraph.io.files import IMAGE_SUFFIXES, walk
+from spixgraph.datasets.strays import images_among
+from spixgraph.io.files import walk
 
-# Files that are images beyond doubt. NPY and HDF5 files are left out, because they hold anything.
+# Files that are images beyond doubt.
 _OTHER_IMAGE_SUFFIXES = tuple(
     ".heic .heif .hif .jxl .jpe .jif .mpo .j2k .jpx .jpf .jxr .apng .tga .pcx .pnm .pam .pfm .dib .dds .qoi .sgi .ras "
-    ".exr .hdr .psd .xcf .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2 .pef .srw .dcm .dicom .nii .nii.gz .nrrd .mha "
+    ".exr .hdr .psd .xcf .svg .dng .cr2 .cr3 .nef .arw .orf .raf .rw2 .pef .srw .dcm .dicom .nrrd .mha "
     ".mhd .mrc .czi .nd2 .lif .lsm .oib .svs .ndpi .mrxs .scn .vsi .btf .gtif .gtiff .fits .ecw .sid .ntf".split()
 )
 
@@ -71,8 +72,9 @@ class Folder:
 def scan(root: Path, excluding: Path | None = None) -> Folder:
     folders: dict[str, Folder] = {}
     start = str(root)
-    for prefix, files in walk(root, excluding):
-        images = sorted(file for file in files if file.lower().endswith(IMAGE_SUFFIXES))
+    listing = dict(walk(root, excluding))
+    for prefix, images in images_among(listing).items():
+        files = listing[prefix]
         others = sorted(set(files).difference(images)) if len(images) < len(files) else []
         above, slash, name = prefix[:-1].rpartition("/")
         folders[prefix] = folder = Folder(f"{start}/{prefix}"[:-1], prefix, name, images, others)

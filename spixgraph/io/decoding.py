@@ -13,7 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile, TiffImagePlugin
 
 from spixgraph.core.arrays import check_size
-from spixgraph.io.files import PathLike
+from spixgraph.io.arrays import open_array
+from spixgraph.io.arrays.stored import as_raster
+from spixgraph.io.files import PathLike, container_of
 from spixgraph.io.jpeg2000 import read_jpeg2000
 from spixgraph.io.pillow import FORMATS, from_pillow, large_metadata, open_image, orientation
 from spixgraph.io.raster import Raster, upright, with_alpha
@@ -25,13 +27,16 @@ _SHALLOW_PNG = {"L;2": 3, "L;4": 15}
 _READ_AGAIN = ("TIFF", "PNG", "PPM", "WEBP", "AVIF", "JPEG2000", "HEIF")
 
 
-def decode(path: PathLike, volume: bool = False) -> Raster:
-    """The raster in a file. Its content tells the format, not its name."""
+def decode(path: PathLike, volume: bool = False, channel_axis: int | None = None) -> Raster:
+    """The raster in a file. A picture's content tells its format, not its name."""
+    if container := container_of(path):
+        with open_array(container) as stored:
+            return as_raster(stored, volume, channel_axis)
     with Path(path).open("rb") as stream:
         if is_tiff(stream):
             return read_tiff(stream, volume)
         if volume:
-            raise ValueError("a volume must be a TIFF file with one page a plane.")
+            raise ValueError("a volume must be a TIFF file with one page a plane, or NPY, HDF5, Zarr or NIfTI.")
         return _decode(stream, open_image(stream))
 
 

@@ -11,15 +11,19 @@ from spixgraph.io.files import PathLike, naming
 from spixgraph.io.raster import Raster, missing_pixels, rounded, union
 
 
-def read_image(path: PathLike, *, volume: bool = False, bands: Sequence[int] | None = None) -> np.ndarray:
+def read_image(
+    path: PathLike, *, volume: bool = False, bands: Sequence[int] | None = None, channel_axis: int | None = None
+) -> np.ndarray:
     """Read an image file upright, with every stored bit, and with its missing pixels masked.
 
     Palettes, CMYK, YCbCr and Lab become RGB. Partly clear pixels are shown on white.
 
     Args:
-        path: A JPEG, PNG, TIFF, HEIC, BMP, GIF, PPM, WebP, AVIF or JPEG 2000 file.
-        volume: Read the pages of a TIFF as the planes of a volume.
+        path: A JPEG, PNG, TIFF, HEIC, BMP, GIF, PPM, WebP, AVIF or JPEG 2000 file, or an array in NPY, NPZ,
+            HDF5, Zarr or NIfTI. `file.h5/key` names one of several arrays.
+        volume: Read a 3-D array, or the pages of a TIFF, as a volume.
         bands: The bands to keep, numbered from 0, in this order. Only these make a pixel missing.
+        channel_axis: The axis of the bands, for an array whose file does not name its axes.
 
     Returns:
         `[H, W, C]` in the file's own dtype, with one channel for grey. `[D, H, W, C]` for a volume.
@@ -33,7 +37,7 @@ def read_image(path: PathLike, *, volume: bool = False, bands: Sequence[int] | N
         (512, 512, 2)
     """
     with naming(path):
-        return _shown(decode(path, volume), bands)
+        return _shown(decode(path, volume, channel_axis), bands)
 
 
 def pil_pixels(image: Image.Image, bands: Sequence[int] | None = None) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from spixgraph.core.arrays import as_bands, as_mask, clean_image, has_nan, is_tensor, select_bands, to_numpy
+from spixgraph.io.axes import channels_last
 from spixgraph.io.images import pil_pixels, read_image
 from spixgraph.io.labels import pil_labels, read_labels
 
@@ -18,8 +19,6 @@ if TYPE_CHECKING:
 ImageLike: TypeAlias = Union[np.ndarray, "Tensor", Image.Image, str, os.PathLike[str]]
 # The same kinds, with one whole number or boolean for each pixel.
 LabelsLike: TypeAlias = ImageLike
-
-_FEW_BANDS, _MOST_USUAL_BANDS = 16, 256
 
 
 def load_masked(
@@ -57,12 +56,12 @@ def load_image(
 ) -> np.ndarray:
     """A channels-last array, which is a masked one where the source marks pixels as missing."""
     if isinstance(source, str | os.PathLike):
-        return as_bands(read_image(source, volume=volume, bands=bands), volume)
+        return as_bands(read_image(source, volume=volume, bands=bands, channel_axis=channel_axis), volume)
     if isinstance(source, Image.Image):
         return as_bands(pil_pixels(source, bands), volume)
     array = source if isinstance(source, np.ma.MaskedArray) else to_numpy(source)
     if array.ndim > 2 + volume:
-        array = _channels_last(array, 2 + volume, channel_axis, is_tensor(source))
+        array = channels_last(array, 2 + volume, channel_axis, is_tensor(source))
     return select_bands(as_bands(array, volume), bands)
 
 
@@ -71,34 +70,3 @@ def load_labels(source: Any, volume: bool = False) -> Any:
     if isinstance(source, str | os.PathLike):
         return read_labels(source, volume=volume)
     return pil_labels(source) if isinstance(source, Image.Image) else source
-
-
-def _channels_last(array: np.ndarray, axes: int, channel_axis: int | None, from_tensor: bool) -> np.ndarray:
-    shape, (space, advice) = array.shape, ("D, H, W", "") if axes == 3 else ("H, W", " For 3-D, pass volume=True.")
-    if channel_axis is not None:
-        if channel_axis not in range(-array.ndim, array.ndim):
-            raise ValueError(f"channel_axis is {channel_axis!r}, but the image has shape {shape}. Pass 0 or -1.")
-        array = np.moveaxis(array, channel_axis, -1)
-        return array[0] if array.ndim == axes + 2 and len(array) == 1 else array
-    if array.ndim == axes + 2 and len(array) == 1:
-        raise ValueError(
-            f"image has shape {shape}, which looks like a batch of one, [1, C, {space}] or [1, {space}, C]. Pass "
-            f"image[0], or name the axis of the bands with channel_axis=1 or -1.{advice}"
-        )
-    if array.ndim > axes + 1:
-        return array
-    first, last = f"[C, {space}]", f"[{space}, C]"
-    if _first_axis_looks_like_bands(shape[::-1] if from_tensor else shape):
-        kind, usual, likely = ("a tensor", first, last) if from_tensor else ("an array", last, first)
-        raise ValueError(
-            f"image has shape {shape}, which looks like {likely}, but {kind} is read as {usual}. Pass channel_axis=0 "
-            f"if the bands come first, or channel_axis=-1 if they come last.{advice}"
-        )
-    return np.moveaxis(array, 0, -1) if from_tensor else array
-
-
-def _first_axis_looks_like_bands(shape: tuple[int, ...]) -> bool:
-    first, last = shape[0], shape[-1]
-    if last <= 4 or first >= (shortest := min(shape[1:])):
-        return False
-    return (first <= _FEW_BANDS and max(2 * first, 8) <= shortest) or last == shape[-2] or last > _MOST_USUAL_BANDS

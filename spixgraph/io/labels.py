@@ -8,7 +8,7 @@ from PIL import Image
 
 from spixgraph.core.arrays import as_labels
 from spixgraph.io.decoding import decode, decode_pil, is_tiff
-from spixgraph.io.files import PathLike, naming
+from spixgraph.io.files import PathLike, container_of, naming
 from spixgraph.io.images import colors
 from spixgraph.io.pillow import from_pillow, open_image
 from spixgraph.io.raster import Raster, missing_pixels, union, with_alpha
@@ -30,7 +30,7 @@ def read_labels(path: PathLike, *, volume: bool = False, binarize: bool = False)
 
     Args:
         path: A file in any format that `read_image` takes.
-        volume: Read the pages of a TIFF as the planes of a volume.
+        volume: Read a 3-D array, or the pages of a TIFF, as a volume.
         binarize: Cut the mask halfway between its darkest and brightest value, into 0 and 255.
             This reads a blurred binary mask.
 
@@ -59,6 +59,8 @@ def read_labels_and_palette(
 
 def read_palette(path: PathLike) -> list[int] | None:
     """A file's red, green and blue for one index after another, or None if it has no palette."""
+    if container_of(path):
+        return None
     with naming(path), Path(path).open("rb") as stream:
         if is_tiff(stream):
             return _flat_palette(read_tiff(stream, volume=False, page=0))
@@ -100,7 +102,7 @@ def _labels(raster: Raster, binarize: bool) -> np.ndarray:
     missing = union(missing_pixels(values, nodata), raster.outside)
     if binarize:
         return _with_missing(_binarized(raster, missing), missing)
-    sealed = raster.seal is not None and raster.seal == seal_of(values)
+    sealed = raster.is_array or (raster.seal is not None and raster.seal == seal_of(values))
     if not sealed:
         check_lossless(raster)
         _check_alpha_is_no_class(raster)

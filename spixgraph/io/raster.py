@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+_MAX_BYTES = 16 << 30
+
 
 @dataclass
 class Raster:
@@ -23,6 +25,17 @@ class Raster:
     codec: str | None = None  # A compression that can lose detail.
     encoded: bytes = b""  # A stream in that codec, whose header may say that nothing was lost.
     seal: str | None = None  # What `write_labels` left.
+    is_array: bool = False  # Its format holds numbers and not pictures, so no editor has blurred them.
+
+
+def check_bytes(count: int) -> None:
+    if count > _MAX_BYTES:
+        raise ValueError(f"it unpacks to more than the limit of {_MAX_BYTES >> 30} GB. Cut it into tiles.")
+
+
+def native(array: np.ndarray) -> np.ndarray:
+    """The array in a dtype that every format and kernel takes."""
+    return array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="), copy=False)
 
 
 def upright(array: np.ndarray, orientation: int) -> np.ndarray:

@@ -11,10 +11,9 @@ import numpy as np
 
 from spixgraph.core.arrays import check_size, listed, size_text
 from spixgraph.io.files import PathLike
-from spixgraph.io.raster import Raster, upright
+from spixgraph.io.raster import Raster, check_bytes, upright
+from spixgraph.io.tiff_spacing import Calibration, calibrated_notes, calibration
 from spixgraph.io.tiff_tags import interpreted, lossy_codec, nodata_value
-
-_MAX_BYTES = 16 << 30
 
 
 def read_tiff(stream: IO[bytes], volume: bool, page: int | None = None) -> Raster:
@@ -34,8 +33,7 @@ def read_tiff(stream: IO[bytes], volume: bool, page: int | None = None) -> Raste
             )
         size = [length for axis, length in enumerate(shape) if axis not in channel_axes]
         check_size(size, "the image")
-        if parts[0].nbytes * len(parts) > _MAX_BYTES:
-            raise ValueError(f"it unpacks to more than the limit of {_MAX_BYTES >> 30} GB. Cut it into tiles.")
+        check_bytes(parts[0].nbytes * len(parts))
         if (nodata := nodata_value(tags)) is not None:
             tags.nodata = nodata  # It fills the tiles that a sparse file leaves out.
         array = np.stack([each.asarray() for each in parts]) if len(parts) > 1 else parts[0].asarray()
@@ -63,6 +61,13 @@ def read_tiff_note(stream: IO[bytes]) -> str | None:
         return _metadata(file).get("note")
 
 
+def read_tiff_geometry(stream: IO[bytes]) -> tuple[bool, Calibration]:
+    """Whether the main image is a stack of planes, and its spacing."""
+    with _open(stream) as file:
+        is_stack = _channel_axes(_main_series(file, strict=True), volume=False) is None
+        return is_stack, calibration(file, is_stack)
+
+
 @contextmanager
 def _open(stream: IO[bytes]) -> Iterator[Any]:
     import tifffile  # Most programs read no TIFF, and need not wait for this.
@@ -80,7 +85,7 @@ def _open(stream: IO[bytes]) -> Iterator[Any]:
 
 
 def _metadata(file: Any) -> dict[str, Any]:
-    return (file.shaped_metadata or [{}])[0]
+    return (file.shaped_metadata or [calibrated_notes(file)])[0]
 
 
 def _size(series: Any) -> tuple[int, int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from spixgraph.io.raster import Raster, missing_pixels, rounded, with_alpha
+from spixgraph.io.raster import Raster, missing_pixels, native, rounded, with_alpha
 
 _WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _MASK, _INKS, _YCBCR, _CIELAB, _ICCLAB = 0, 1, 2, 3, 4, 5, 6, 8, 9
 _AS_STORED = (_WHITE_IS_ZERO, _GREY, _RGB, _PALETTE, _MASK, 34892, 51177, 52527)  # Last, DNG's raw, depth and mask.
@@ -27,7 +27,7 @@ _CODECS = {
 
 def interpreted(values: np.ndarray, page: Any) -> Raster:
     """The page's samples, channels last, as grey, palette, RGB or bands of data."""
-    values = values.astype(np.uint8 if values.dtype == bool else values.dtype.newbyteorder("="), copy=False)
+    values = native(values)
     bits = page.bitspersample if isinstance(page.bitspersample, int) else 8 * values.itemsize  # As for RGB565.
     white = 2**bits - 1 if values.dtype.kind == "u" else 1
     # Otherwise the samples are a volume's planes, or further pages are bands too.

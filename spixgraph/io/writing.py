@@ -7,10 +7,12 @@ from PIL import Image, PngImagePlugin
 
 from spixgraph.core.arrays import as_labels
 from spixgraph.core.types import ArrayLike
+from spixgraph.io.arrays import open_array, write_array
 from spixgraph.io.decoding import is_tiff
-from spixgraph.io.files import TIFF_SUFFIXES, PathLike, replacing
+from spixgraph.io.files import TIFF_SUFFIXES, PathLike, container_of, replacing
 from spixgraph.io.labels import MISSING_LABEL, color_labels, seal_of
 from spixgraph.io.pillow import SEAL, open_image
+from spixgraph.io.raster import native
 from spixgraph.io.sharpness import COLOR_LABEL
 from spixgraph.io.tiff import read_tiff_note, write_tiff
 
@@ -22,9 +24,9 @@ def write_labels(
 
     Args:
         path: A `.png` takes 2-D labels from -1 to 65535, or those of a colour-coded mask, and is clear at -1.
-            A `.tif` takes any labels, and volumes.
+            A `.tif`, `.npy`, `.npz`, `.h5`, `.zarr`, `.nii` or `.nii.gz` takes any labels, and volumes.
         labels: Integers `[H, W]` or `[D, H, W]`.
-        note: A comment to keep in the file.
+        note: A comment to keep in the file. NPY holds none.
         palette: Flat RGB. A PNG whose labels fit 8 bits shows them in these colours.
 
     Example:
@@ -35,8 +37,10 @@ def write_labels(
         ...     sg.read_labels(f"{folder}/labels.png").tolist()
         [[-1, 0], [1, 300]]
     """
-    array, suffix = as_labels(labels), Path(path).suffix.lower()
-    array = array.astype(np.uint8 if array.dtype == bool else array.dtype.newbyteorder("="), copy=False)
+    array, suffix = native(as_labels(labels)), Path(path).suffix.lower()
+    if container := container_of(path):
+        write_array(container, array, note)
+        return
     if suffix in TIFF_SUFFIXES:
         with replacing(path) as partial:
             write_tiff(partial, array, note, seal_of(array))
@@ -69,11 +73,14 @@ def write_depth(path: PathLike, depth: np.ndarray, *, note: str | None = None) -
 def read_note(path: PathLike) -> str | None:
     """The note that `write_labels` left in a file, if it did."""
     try:
+        if container := container_of(path):
+            with open_array(container) as stored:
+                return stored.note
         with Path(path).open("rb") as stream:
             if is_tiff(stream):
                 return read_tiff_note(stream)
             return None if (file := open_image(stream)) is None else file.info.get("Comment")
-    except (OSError, ValueError):
+    except Exception:  # Each library has its own errors for a file that is not its format.
         return None
 
 
