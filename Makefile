@@ -23,5 +23,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install -e ".[bio,multicut,ray,test,lint]"
+	$(BIN)/pip install -e ".[bio,coco,geo,multicut,ray,test,lint]"
 	touch $@

@@ -1,5 +1,6 @@
 from . import bridge as bridge
 from . import datasets as datasets
+from . import export as export
 from . import graph as graph
 from . import io as io
 from . import merge as merge

@@ -1,7 +1,17 @@
+import json
+import shutil
+import sys
+
 import numpy as np
+import pyogrio
 import pytest
+import rasterio
+import shapely
+from georeferenced import PLACES, placing, save_scene
 from helpers import run_python, save, scene
 from PIL import Image
+from pycocotools.coco import COCO
+from rasterio.features import rasterize
 
 import spixgraph as sg
 
@@ -74,6 +84,93 @@ def test_segment_names_bad_input_and_does_the_rest(segment, tmp_path):
         assert result.status == 1
         assert message in result.err
     assert written(tmp_path / "out") == ["good.overlay.jpg", "good.png"]
+
+
+@pytest.mark.parametrize("kind", ["tif", "coco", "geojson", "gpkg"])
+def test_each_format_replaces_only_its_own_result_and_outlives_a_bad_image(kind, segment, tmp_path):
+    first, second = (save(tmp_path / folder / "a.png", scene(seed)[0]) for seed, folder in enumerate("xy"))
+    (bad := tmp_path / "0.tif").write_bytes(b"II*\0 cut short")
+    result = tmp_path / "out" / ("coco.json" if kind == "coco" else f"a.{kind}")
+    assert "1 of 2" in segment(bad, first, "--format", kind).out
+    assert written(tmp_path / "out") == sorted([result.name, "a.overlay.jpg"])
+    assert [segment(first).status, segment(first, "--format", kind, "--regions", 2).status] == [0, 0]
+    (tmp_path / "out/a.overlay.jpg").unlink()
+    assert f"{result} exists, and is not a result" in segment(second, "--format", kind).err
+    for content in (b"", b"[1]", b'{"images": [], "features": [\n]}'):
+        result.write_bytes(content)
+        assert "is not a result" in segment(first, "--format", kind).err
+        assert result.read_bytes() == content
+    assert segment(first, "--format", kind, "--overwrite").status == 0
+
+
+def test_an_overlay_is_ours_by_its_note_or_by_the_label_map_beside_it(segment, tmp_path):
+    image = save(tmp_path / "a.png", scene(0)[0])
+    save(tmp_path / "out/a.overlay.jpg", scene(1)[0])
+    assert "a.overlay.jpg exists" in segment(image, "--format", "geojson").err
+    assert segment(image, "--overwrite").status == 0
+    save(tmp_path / "out/a.overlay.jpg", scene(1)[0])
+    assert segment(image, "--format", "geojson").status == 0
+
+
+def test_a_georeferenced_image_gives_georeferenced_results(segment, tmp_path, monkeypatch):
+    image = scene(0)[0].clip(1)
+    image[:9, :20] = 0
+    source = save_scene(tmp_path / "in", "turned", image, nodata=0)
+    cut = "--threshold", 0, "--min-size", 150
+    assert segment(source, *cut, "--format", "gpkg").status == 0
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "rasterio", None)
+        assert segment(source, *cut).status == 0
+        assert 'pip install ".[geo]"' in segment(source, "--format", "geojson").err
+    assert written(tmp_path / "out") == ["scene.gpkg", "scene.overlay.jpg", "scene.tif"]
+    assert placing(tmp_path / "out/scene.tif") == placing(source)
+    with rasterio.open(tmp_path / "out/scene.tif") as file:
+        labels = file.read(1, masked=True)
+    np.testing.assert_array_equal(labels.mask, image[..., 0] == 0)
+    _, _, shapes, (label, area) = pyogrio.raw.read(tmp_path / "out/scene.gpkg", columns=["label", "area"])
+    pairs = zip(shapely.from_wkb(shapes), label.tolist(), strict=True)
+    np.testing.assert_array_equal(rasterize(pairs, labels.shape, -1, transform=PLACES["turned"][1]), labels.data)
+    assert area.min() >= 150
+
+
+@pytest.mark.parametrize("suffix", [".nii.gz", ".zarr", ".h5", ".npy"])
+def test_an_array_keeps_its_container(suffix, segment, tmp_path):
+    sg.write_labels(source := tmp_path / f"in/a.b{suffix}", scene(0)[0][..., 0])
+    assert [segment(source.parent, "--regions", 3).status, segment(source, "--regions", 4).status] == [0, 0]
+    assert {each.name for each in (tmp_path / "out").iterdir()} == {source.name, "a.b.overlay.jpg"}
+    assert sg.read_labels(tmp_path / "out" / source.name).max() == 3
+    assert "would replace the input" in segment(source, "--overwrite", output=source.parent).err
+    sg.write_labels(tmp_path / "out" / source.name, [[0]])
+    assert "is not a result" in segment(source).err
+
+
+def test_predict_exports_classes_with_their_names_scores_and_colours(cli, scenes, tmp_path):
+    model, images, out = tmp_path / "model", scenes / "images/test", tmp_path / "out"
+    sg.training.train("nodes", scenes, model, recipe=sg.Recipe(20), variants=1, epochs=1, progress=False)
+    record = json.loads((model / "model.json").read_text())
+    names = [f"kind {each}" for each in record["classes"]]
+    (model / "model.json").write_text(json.dumps(record | {"class_names": names, "palette": [0, 0, 255] * 256}))
+    for kind in ("png", "geojson", "coco"):
+        assert cli("predict", model, images, "-o", out, "--format", kind).status == 0
+    labels, coco = sg.read_labels(out / "016.png"), COCO(out / "coco.json")
+    sure = sg.Predictor.from_pretrained(model).probabilities(images / "016.png").max(-1)
+    regions = json.loads((out / "016.geojson").read_text())["features"]
+    assert sum(each["area"] for each in coco.imgToAnns[16]) == labels.size
+    for each, region in zip(coco.imgToAnns[16], regions, strict=True):
+        inside = rasterize([region["geometry"]], labels.shape) > 0
+        assert set(labels[inside]) == {each["category_id"]} == {region["properties"]["class"]}
+        assert coco.cats[each["category_id"]]["name"] == region["properties"]["class_name"] == f"kind {each['label']}"
+        assert each["score"] == pytest.approx(sure[inside].mean())
+    tint = sg.read_image(out / "016.overlay.jpg") - sg.read_image(images / "016.png") * (165 / 255)
+    np.testing.assert_allclose(np.median(tint, (0, 1)), (0, 0, 90), atol=10)
+
+    truth = shutil.copy(out / "coco.json", tmp_path / "truth.json")
+    truth.write_text(truth.read_text().replace('"id":16}', '"id":500}').replace("017.png", "other.png"))
+    arguments = "predict", model, images, "-o", out, "--coco-ids"
+    assert "Pass --format coco too" in cli(*arguments, truth).err
+    assert "would replace the input" in cli(*arguments, out / "coco.json", "--format", "coco").err
+    assert "lists no images of this name" in cli(*arguments, truth, "--format", "coco").err
+    assert list(COCO(out / "coco.json").imgs) == [500, 18]
 
 
 def test_demo_draws_three_pictures_of_each_photograph(cli, merge_model, tmp_path):

@@ -1,7 +1,7 @@
 """Commands that run a trained model on images."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option, echo
 
@@ -9,6 +9,11 @@ from spixgraph.cli.options import BackboneFolder, Bands, Device, Network, Output
 
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
 Model = Annotated[str, Option(help="fast, accurate for the best result, dmmss, or a folder that `train` wrote.")]
+Format = Annotated[
+    Literal["png", "tif", "coco", "geojson", "gpkg"] | None,
+    Option("--format", help="By default PNG, GeoTIFF for a georeferenced image, and an array's own container."),
+]
+CocoIds = Annotated[Path | None, Option(help="A COCO file of ground truth, whose image and category ids to use.")]
 
 
 def segment(
@@ -17,6 +22,9 @@ def segment(
     model: Model = "fast",
     threshold: Annotated[float | None, Option(help="From 0 to 1; higher gives fewer regions.")] = None,
     regions: Annotated[int | None, Option(help="Exactly this many regions.")] = None,
+    min_size: Annotated[int | None, Option(help="The fewest pixels in a region. Smaller ones join another.")] = None,
+    file_format: Format = None,
+    coco_ids: CocoIds = None,
     bands: Bands = None,
     network: Network = None,
     strict: Strict = True,
@@ -24,24 +32,25 @@ def segment(
     device: Device = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Segment images. Each gets a label map NAME.png and a picture NAME.overlay.jpg."""
+    """Segment images. Each gets a label map NAME.png, or another --format, and a picture NAME.overlay.jpg."""
     from spixgraph.merge.hierarchy import check_cut
-    from spixgraph.pipelines.outputs import plan_outputs, write_outputs
+    from spixgraph.pipelines.outputs import write_outputs
     from spixgraph.pipelines.segmenter import Segmenter
 
-    check_cut(threshold, regions)
+    check_cut(threshold, regions, min_size)
     segmenter = Segmenter.from_pretrained(
         model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
     )
-    outputs = plan_outputs(images, output, overwrite, segmenter.file_suffix)
-    failed = write_outputs(outputs, segmenter, numbers(bands, "--bands"), threshold=threshold, n_regions=regions)
-    _report(len(outputs), failed, output)
+    chosen, cut = numbers(bands, "--bands"), {"threshold": threshold, "n_regions": regions, "min_size": min_size}
+    _report(*write_outputs(segmenter, images, output, overwrite, chosen, file_format, coco_ids, **cut), output)
 
 
 def predict(
     model: Annotated[str, Argument(help="A folder that `train` wrote for a task that does not segment.")],
     images: Images,
     output: Output,
+    file_format: Format = None,
+    coco_ids: CocoIds = None,
     bands: Bands = None,
     network: Network = None,
     strict: Strict = True,
@@ -51,23 +60,23 @@ def predict(
 ) -> None:
     """Run a model on images. Each gets NAME.png and NAME.overlay.jpg, or its class in predictions.csv."""
     from spixgraph.pipelines.class_table import write_classes
-    from spixgraph.pipelines.outputs import plan_outputs, write_outputs
+    from spixgraph.pipelines.outputs import write_outputs
     from spixgraph.pipelines.predictor import Predictor
 
     predictor = Predictor.from_pretrained(
         model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
     )
     chosen = numbers(bands, "--bands")
-    if predictor.record.network.get("whole_graphs"):
+    if predictor.record.network.get("whole_graphs") and predictor.classes:
+        if file_format or coco_ids:
+            raise ValueError("this model gives one class for each image, in predictions.csv. Leave out --format.")
         _report(*write_classes(predictor, images, output, overwrite, chosen), output)
     elif predictor.learns_from_graphs and not predictor.classes:
         raise ValueError(
             f"the task {predictor.record.task} is your own, and so is its kind of result. Use Predictor in Python."
         )
     else:
-        outputs = plan_outputs(images, output, overwrite, predictor.file_suffix)
-        failed = write_outputs(outputs, predictor, chosen)
-        _report(len(outputs), failed, output)
+        _report(*write_outputs(predictor, images, output, overwrite, chosen, file_format, coco_ids), output)
 
 
 def demo(output: Output = Path("demo"), model: Model = "fast", backbone_folder: BackboneFolder = None) -> None:

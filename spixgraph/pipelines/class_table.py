@@ -7,7 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from spixgraph.io.files import PathLike, replacing
-from spixgraph.pipelines.outputs import named_images
+from spixgraph.pipelines.destinations import named_images
 from spixgraph.pipelines.predictor import Predictor
 
 TABLE = "predictions.csv"
@@ -23,7 +23,7 @@ def write_classes(
 ) -> tuple[int, dict[Path, str]]:
     """Returns the number of images, and why each that failed did so."""
     table, sources, failed = Path(folder, TABLE), named_images(inputs, Path(folder)), {}
-    if table.exists() and any(map(table.samefile, sources)):
+    if table.exists() and any(source.exists() and table.samefile(source) for source in sources):
         raise ValueError(f"the result would replace the input {table}. Choose another folder for it.")
     if table.exists() and not overwrite:
         raise ValueError(f"{table} exists. Choose another folder, or pass --overwrite.")
@@ -36,7 +36,7 @@ def write_classes(
             except (ValueError, FileNotFoundError) as error:
                 failed[source] = str(error)
                 continue
-            name = predictor.record.class_names[probabilities.argmax()]
+            name = str((predictor.record.class_names or predictor.classes)[probabilities.argmax()])
             writer.writerow([_as_text(str(source)), _as_text(name), f"{probabilities.max():.4f}"])
     return len(sources), failed
 

@@ -1,104 +1,103 @@
-"""Run a model over image files, and write a label map and an overlay for each."""
+"""Run a model over image files, and write a result and an overlay for each."""
 
-import unicodedata
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
-from spixgraph.io.files import PathLike, check_folder, file_digest, list_images
+from spixgraph.export.coco import CocoFile
+from spixgraph.export.georeference import is_georeferenced
+from spixgraph.export.geotiff import write_geotiff
+from spixgraph.export.segments import Segments
+from spixgraph.export.vectors import write_polygons
+from spixgraph.io.containers import write_like
+from spixgraph.io.files import PathLike
 from spixgraph.io.images import read_image
-from spixgraph.io.writing import read_note, write_depth, write_labels
+from spixgraph.io.writing import write_labels
+from spixgraph.pipelines.destinations import REGION_FORMATS, Output, note_for, overlay_note, plan_outputs
 from spixgraph.pipelines.predictor import Predictor
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.viz.pictures import draw_depth, draw_segments, save_picture
 
-
-class Output(NamedTuple):
-    source: Path
-    labels: Path
-    overlay: Path
-
-
-def plan_outputs(
-    inputs: Sequence[PathLike], folder: PathLike, overwrite: bool = False, suffix: str = ".png"
-) -> list[Output]:
-    """Where the results of these files and folders go. Refuses before any work if a file would be lost.
-
-    A result may replace only an earlier result for the very same image, unless `overwrite` is set.
-    """
-    named = named_images(inputs, Path(folder))
-    stems = Counter(_as_compared(name.with_suffix("")) for name in named.values())
-    outputs, taken = [], {_as_compared(source.resolve()): f"the input {source}" for source in named}
-    for source, name in named.items():
-        stem = name if stems[_as_compared(name.with_suffix(""))] > 1 else name.with_suffix("")
-        output = Output(source, Path(folder, f"{stem}{suffix}"), Path(folder, f"{stem}.overlay.jpg"))
-        for path in output[1:]:
-            if (other := taken.setdefault(_as_compared(path.resolve()), f"that of {source}")) != f"that of {source}":
-                raise ValueError(f"the result of {source} would replace {other}. Choose another folder for it.")
-        existing = [path for path in output[1:] if path.exists()]
-        if existing and not overwrite and read_note(output.labels) != _note(source):
-            raise ValueError(
-                f"{existing[0]} exists, and is not a result for {source}. Choose another folder, or pass --overwrite."
-            )
-        outputs.append(output)
-    return outputs
+Model = Segmenter | Predictor
 
 
 def write_outputs(
-    outputs: Sequence[Output],
-    model: Segmenter | Predictor,
+    model: Model,
+    inputs: Sequence[PathLike],
+    folder: PathLike,
+    overwrite: bool = False,
     bands: Sequence[int] | None = None,
-    progress: bool = True,
+    file_format: str | None = None,
+    coco_ids: PathLike | None = None,
     **cut: Any,
-) -> dict[Path, str]:
-    """Returns why each image that failed did so. One failure does not stop the others.
-
-    The overlay of a volume shows its middle plane.
-    """
+) -> tuple[int, dict[Path, str]]:
+    """Returns the number of images, and why each that failed did so. One failure does not stop the others."""
+    _check_format(model, file_format, coco_ids)
+    outputs = plan_outputs(inputs, folder, overwrite, model.file_suffix, file_format)
+    coco = CocoFile(outputs[0].result, coco_ids) if file_format == "coco" else None
     failed, volume = {}, model.recipe.volume
     bands, model = model.recipe.selected_bands if bands is None else bands, model.for_loaded_images()
-    for output in tqdm(outputs, unit="image", disable=not progress or len(outputs) == 1):
+    for output in tqdm(outputs, unit="image", disable=len(outputs) == 1):
         try:
-            image = read_image(output.source, volume=volume, bands=bands)
+            image, note = read_image(output.source, volume=volume, bands=bands), note_for(output.source)
             labels = model(image, **cut)
+            if coco is not None:
+                coco.add(output.name, _segments(model, labels, scores=_scores(model, image)), note, output.source)
+            elif file_format in REGION_FORMATS:
+                segments = _segments(model, labels, image)
+                write_polygons(output.result, segments, like=output.source, palette=_palette(model), note=note)
+            else:
+                _write_map(output, labels, model.record.palette, note)
+            save_picture(output.overlay, _overlay(model, image, labels), note=overlay_note(output, note))
         except (ValueError, FileNotFoundError) as error:
             failed[output.source] = str(error)
-            continue
-        if labels.dtype.kind == "f":
-            write_depth(output.labels, labels, note=_note(output.source))
-            save_picture(output.overlay, draw_depth(labels))
-            continue
-        write_labels(output.labels, labels, note=_note(output.source), palette=model.record.palette)
-        shown = len(labels) // 2 if volume else ...
-        save_picture(output.overlay, draw_segments(image[shown], labels[shown]))
-    return failed
+    if coco:
+        coco.write()
+    return len(outputs), failed
 
 
-def named_images(inputs: Sequence[PathLike], output: Path) -> dict[Path, Path]:
-    """Each image, and its name below the folder that it was found in."""
-    check_folder(output)
-    named: dict[Path, Path] = {}
-    for given in map(Path, inputs):
-        if not given.exists():
-            raise FileNotFoundError(f"{given} does not exist.")
-        if not given.is_dir():
-            named.setdefault(given, Path(given.name))
-            continue
-        if given.resolve() == output.resolve():
-            raise ValueError(f"{output} is both the input and the output. Choose another folder for the results.")
-        names = list_images(given, excluding=output)
-        if not names:
-            raise ValueError(f"{given} holds no images.")
-        named |= {given / name: Path(name) for name in names}
-    return named
+def _check_format(model: Model, file_format: str | None, coco_ids: PathLike | None) -> None:
+    if coco_ids is not None and file_format != "coco":
+        raise ValueError("--coco-ids gives the ids for COCO JSON. Pass --format coco too.")
+    if file_format in (None, "tif"):
+        return
+    if model.file_suffix != ".png" or (model.record.range and file_format != "png"):
+        kind = "volumes" if model.recipe.volume else "depths"
+        raise ValueError(f"--format {file_format} cannot hold this model's {kind}. Leave it out, or pass --format tif.")
 
 
-def _as_compared(path: Path) -> str:
-    return unicodedata.normalize("NFC", str(path)).casefold()  # As the disks of macOS and Windows compare.
+def _classes(model: Model) -> list[Any]:
+    return model.classes if isinstance(model, Predictor) else []
 
 
-def _note(source: Path) -> str:
-    return f"spixgraph labels of {file_digest(source)}"
+def _palette(model: Model) -> list[int] | None:
+    return model.record.palette if _classes(model) else None
+
+
+def _scores(model: Model, image: np.ndarray) -> np.ndarray | None:
+    return model.probabilities(image).max(-1) if isinstance(model, Predictor) and model.classes else None
+
+
+def _segments(model: Model, labels: np.ndarray, image: np.ndarray | None = None, scores: Any = None) -> Segments:
+    names = dict(zip(_classes(model), model.record.class_names, strict=False))
+    return Segments(labels, image, semantic=bool(_classes(model)), names=names, scores=scores)
+
+
+def _write_map(output: Output, labels: np.ndarray, palette: list[int] | None, note: str) -> None:
+    if output.result.suffix == ".png" and labels.dtype.kind != "f":
+        write_labels(output.result, labels, note=note, palette=palette)
+    elif output.result.suffix == ".tif" and labels.ndim == 2 and is_georeferenced(output.source):
+        write_geotiff(output.result, labels, output.source, palette=palette, note=note)
+    else:
+        write_like(output.result, labels, output.source, note)
+
+
+def _overlay(model: Model, image: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Of a volume, the middle plane."""
+    if labels.dtype.kind == "f":
+        return draw_depth(labels)
+    shown = len(labels) // 2 if labels.ndim == 3 else ...
+    return draw_segments(image[shown], labels[shown], palette=_palette(model))

@@ -17,6 +17,7 @@ from spixgraph.core.types import ArrayLike
 from spixgraph.graph.reading import graph_edges, graph_rows, mean_columns, one_way
 from spixgraph.io.files import PathLike, replacing
 from spixgraph.io.inputs import ImageLike, load_image, unmasked
+from spixgraph.io.pillow import open_image
 from spixgraph.metrics.superpixels import boundaries
 from spixgraph.viz.tints import region_tints
 
@@ -49,12 +50,13 @@ def draw_boundaries(image: ImageLike, labels: ArrayLike, color: tuple[int, int, 
     return _outlined(_background(image, array).copy(), array, color)
 
 
-def draw_segments(image: ImageLike, labels: ArrayLike) -> np.ndarray:
+def draw_segments(image: ImageLike, labels: ArrayLike, *, palette: Sequence[int] | None = None) -> np.ndarray:
     """Draw each region over the image, outlined and tinted unlike its neighbours.
 
     Args:
         image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
         labels: The label map `[H, W]`. Label -1 gets no tint.
+        palette: Flat RGB for the labels from 0, such as a model's `record.palette`, to tint them with.
 
     Returns:
         Uint8 RGB `[H, W, 3]`.
@@ -68,7 +70,13 @@ def draw_segments(image: ImageLike, labels: ArrayLike) -> np.ndarray:
     array = as_labels(labels)
     faded = (np.arange(256) * 165 // 255).astype(np.uint8)[_background(image, array)]
     runs, values = numbered(array)
-    tints = (90 * region_tints(runs, len(values)) * (values != OUTSIDE)[:, None]).astype(np.uint8)
+    colors = region_tints(runs, len(values))
+    if palette is not None:
+        if len(palette) % 3 or np.ndim(palette) != 1:
+            raise ValueError(f"palette has shape {np.shape(palette)}. Pass red, green and blue in turn, in one list.")
+        has_color = (values >= 0) & (values < len(palette) // 3)
+        colors[has_color] = np.reshape(palette, (-1, 3))[values[has_color]] / 255
+    tints = (90 * colors * (values != OUTSIDE)[:, None]).astype(np.uint8)
     return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
 
 
@@ -234,12 +242,13 @@ def mean_colors(graph: RegionGraph) -> np.ndarray:
     return np.vstack([colors, np.zeros(3, np.uint8)])[labels]
 
 
-def save_picture(path: PathLike, picture: np.ndarray) -> None:
+def save_picture(path: PathLike, picture: np.ndarray, *, note: str | None = None) -> None:
     """Write a picture to a file. For a label map, use `write_labels`.
 
     Args:
         path: Its suffix chooses the format: `.png`, `.jpg`, `.jpeg` or `.webp`.
         picture: Uint8 RGB `[H, W, 3]`, as the `draw_*` functions return it.
+        note: A comment to keep in a JPEG file.
 
     Example:
         >>> import tempfile
@@ -253,7 +262,18 @@ def save_picture(path: PathLike, picture: np.ndarray) -> None:
     if Path(path).suffix.lower() not in formats:
         raise ValueError(f"cannot write {path}: a picture's name ends in {', '.join(formats)}.")
     with replacing(path) as partial:
-        Image.fromarray(picture).save(partial, formats[Path(path).suffix.lower()], quality=90, compress_level=1)
+        kind = formats[Path(path).suffix.lower()]
+        Image.fromarray(picture).save(partial, kind, quality=90, compress_level=1, comment=note)
+
+
+def read_picture_note(path: PathLike) -> str | None:
+    """The note that `save_picture` left in a file, if it did."""
+    try:
+        with Path(path).open("rb") as stream:
+            file = open_image(stream, ("JPEG",))
+            return None if file is None else file.info["comment"].decode()
+    except (OSError, ValueError, KeyError):
+        return None
 
 
 def _background(image: Any, labels: np.ndarray) -> np.ndarray:
