@@ -1,11 +1,10 @@
 """The samples in a folder, with their splits, classes and label maps read from its layout."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from spixgraph.datasets.layouts import WITH_LABEL_MAPS, WITH_TEXT, refuse_layouts
 from spixgraph.datasets.naming import IMAGE_WORDS, read_name, stem, without_roles
 from spixgraph.datasets.pairing import ORPHAN, Leaf, leaves, pair_apart, pair_beside
 from spixgraph.datasets.roles import find_maps, find_splits
@@ -15,6 +14,8 @@ from spixgraph.io.files import PathLike
 
 BSDS_PLACES = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
 _BSDS_EXTRAS = ("bench", "documentation", "grouping", "ucm2")
+NO_SPLIT = "it is in no split, so training would leave it out. Move it into one, or out of the source."
+UNREADABLE = "its format cannot be read. Convert it to PNG or TIFF, or move it out of the source."
 
 
 class _Entry(NamedTuple):
@@ -34,35 +35,38 @@ class FolderSource:
         images: A folder of images, or one that holds them with their label maps.
         masks: A folder of label maps, with the images' relative names and any suffix.
         depth: They are depth maps, and are looked for in `depth`.
+        tree: What `scan` gives for `images`, if that is at hand.
 
     Attributes:
+        is_paired: Some image has a label map.
         unused: Why each folder or label map that is rightly left out is left out, by its relative path.
     """
 
     class_names, conventions = None, Conventions()
 
-    def __init__(self, images: PathLike, masks: PathLike | None = None, depth: bool = False) -> None:
+    def __init__(
+        self, images: PathLike, masks: PathLike | None = None, depth: bool = False, tree: Folder | None = None
+    ) -> None:
         self._given, self._depth = {"images": images, "masks": masks}, depth
         self.unused: dict[str, str] = {}
         self._entries: dict[str, _Entry | BadSample] = {}
-        root, given, chosen = _scan(Path(images).absolute(), None if masks is None else Path(masks).absolute())
-        data = root if masks is not None else _bsds_data(root)
         if masks is None:
-            refuse_layouts(data, WITH_LABEL_MAPS)
+            root, given, chosen = tree or scan(Path(images).absolute()), None, None
+        else:
+            root, given, chosen = _scan(Path(images).absolute(), Path(masks).absolute())
+        data = root if masks is not None else _bsds_data(root)
         find_maps(data, depth, chosen, given is not None)
         find_splits(data)
         found = list(leaves(data))
         given_maps = list(leaves(given)) if given else []
         photographs = self._pair(found, given, given_maps)
-        is_paired = any(leaf.maps for leaf in photographs)
-        if masks is None and not is_paired:
-            refuse_layouts(data, WITH_TEXT)
-        if masks is not None and not (given or chosen or is_paired):
+        self.is_paired = any(leaf.maps for leaf in photographs)
+        if masks is not None and not (given or chosen or self.is_paired):
             raise ValueError(
                 f"images and label maps are both in {images}. Keep them in two folders, or name them as x_mask.png."
             )
         self._maps = given or next((each for each in data.below() if each.role == "maps"), None)
-        self.has_truths = is_paired or self._maps is not None
+        self.has_truths = self.is_paired or self._maps is not None
         self._add_samples(photographs)
         for leaf in found:
             self._add_faults(leaf)
@@ -101,8 +105,7 @@ class FolderSource:
         has_train = "train" in splits
         for leaf, split in zip(photographs, splits, strict=True):
             if has_train and split is None:
-                reason = "it is in no split, so training would leave it out. Move it into one, or out of the source."
-                leaf.faults |= dict.fromkeys(leaf.images, reason)
+                leaf.faults |= dict.fromkeys(leaf.images, NO_SPLIT)
         usable = [leaf for leaf in photographs if leaf.maps or not self.has_truths]
         classes = _classes([leaf for leaf in usable if len(leaf.faults) < len(leaf.folder.images)])
         # Paired folders come first, so that a stray file never takes a sample's name.
@@ -115,8 +118,7 @@ class FolderSource:
 
     def _add_faults(self, leaf: Leaf, start: str = "") -> None:
         if leaf.place_of("unused") is None:
-            reason = "its format cannot be read. Convert it to PNG or TIFF, or move it out of the source."
-            for file, fault in (dict.fromkeys(leaf.folder.unreadable, reason) | leaf.faults).items():
+            for file, fault in (dict.fromkeys(leaf.folder.unreadable, UNREADABLE) | leaf.faults).items():
                 if fault == ORPHAN:  # Leaving an image out by deleting it is no fault.
                     self.unused[start + leaf.folder.prefix + file] = fault
                 else:
@@ -139,12 +141,7 @@ class FolderSource:
         return self._free(f"./{path}") if path in self._entries else path
 
     def place(self, seen_from: Path) -> dict[str, str] | None:
-        """The folders as relative paths, which survive moving a project and name no home folder."""
-        start = seen_from.resolve()
-        try:
-            return {key: os.path.relpath(Path(path).resolve(), start) for key, path in self._given.items() if path}
-        except ValueError:  # Another drive.
-            return None
+        return relative_places(self._given, seen_from)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -173,9 +170,18 @@ class FolderSource:
         return FileSample(name, split, graph_class, image, truths[0] if truths else None, self._depth)
 
 
-def _scan(images: Path, masks: Path | None) -> tuple[Folder, Folder | None, str | None]:
+def relative_places(given: Mapping[str, PathLike | None], seen_from: Path) -> dict[str, str] | None:
+    """Relative paths survive moving a project, and name no home folder."""
+    start = seen_from.resolve()
+    try:
+        return {key: os.path.relpath(Path(path).resolve(), start) for key, path in given.items() if path}
+    except ValueError:  # Another drive.
+        return None
+
+
+def _scan(images: Path, masks: Path) -> tuple[Folder, Folder | None, str | None]:
     """The source, and `masks` as a tree that mirrors it, or as the name of each such folder within it."""
-    if masks is None or (masks.is_dir() and masks.resolve() == images.resolve()):
+    if masks.is_dir() and masks.resolve() == images.resolve():
         return scan(images), None, None
     root, given = scan(images, excluding=masks), scan(masks, excluding=images)
     if images.resolve() in masks.resolve().parent.parents:

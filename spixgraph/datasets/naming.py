@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -92,6 +93,12 @@ def split_of(name: str) -> str | None:
     `Train Set`, `test_images`, `val2017` and `imagesTs` mean one. `testudo` and `train_station` do not.
     """
     return read_name(name).split
+
+
+def furthest(splits: Sequence[str | None]) -> str | None:
+    """Of several splits that hold one image, the one that is furthest from training."""
+    named = (each for each in ("test", "val", "trainval", "train") if each in splits)
+    return next(named, None) or next(filter(None, splits), None)
 
 
 @lru_cache(maxsize=4096)

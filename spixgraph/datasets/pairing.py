@@ -9,6 +9,7 @@ from spixgraph.datasets.naming import (
     DEPTH_WORDS,
     MAP_WORDS,
     composed,
+    furthest,
     is_jpeg,
     map_word,
     stem,
@@ -57,10 +58,7 @@ class Leaf:
 
     @property
     def split(self) -> str | None:
-        """Of nested splits, the one that is furthest from training."""
-        splits = [each.split for each in self.path if each.split]
-        named = (each for each in ("test", "val", "trainval", "train") if each in splits)
-        return next(named, splits[0]) if splits else None
+        return furthest([each.split for each in self.path])
 
     def place_of(self, role: str) -> int | None:
         return next((place for place, each in enumerate(self.path) if each.role == role), None)

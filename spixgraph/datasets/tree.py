@@ -50,11 +50,20 @@ class Folder:
     @property
     def maps(self) -> list[str]:
         """Its files that could be label maps."""
-        return self.images + [file for file in self.files if file.lower().endswith(".mat")]
+        return self.images + list(self.ending_in(".mat"))
 
     @property
     def unreadable(self) -> list[str]:
-        return [file for file in self.files if file.lower().endswith(_OTHER_IMAGE_SUFFIXES)]
+        return list(self.ending_in(_OTHER_IMAGE_SUFFIXES))
+
+    def ending_in(self, suffixes: str | tuple[str, ...]) -> Iterator[str]:
+        """Those of its other files that end so, in upper or lower case."""
+        return (file for file in self.files if file.lower().endswith(suffixes))
+
+    def forget(self) -> None:
+        """Undo what `roles.py` filled in."""
+        for each in self.below():
+            each.role = each.split = each.group = None
 
     def below(self) -> Iterator["Folder"]:
         """Itself, and every folder in it."""

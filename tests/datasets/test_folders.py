@@ -6,8 +6,9 @@ import pytest
 from helpers import save, scene, scene_folder
 
 import spixgraph as sg
-from spixgraph.datasets import BuildError, GraphFolder
+from spixgraph.datasets import GraphFolder
 from spixgraph.datasets.folders import FolderSource
+from spixgraph.datasets.layouts import open_layout
 from spixgraph.datasets.naming import split_of
 from spixgraph.datasets.samples import BadSample, FileSample
 
@@ -67,7 +68,7 @@ def make(root, patterns, text=""):
 def read(root, **options):
     """Each sample as `name split class map`, or as `name split !` if it is bad."""
     lines = set()
-    for each in FolderSource(root, **options):
+    for each in open_layout(root, **options):
         if isinstance(each, BadSample):
             parts = [each.name, each.split, "!"]
         else:
@@ -146,12 +147,12 @@ PAIRS = {
     "photos/a.jpg outlines/a_mask.png": "photos/a.jpg - - outlines/a_mask.png",
     "a.jpg masks/a.png": "a.jpg - - masks/a.png",
     "{cat,dog,masks/cat,masks/dog}/a.png": "cat/a.png - cat masks/cat/a.png; dog/a.png - dog masks/dog/a.png",
-    "x.jpg x_mask.png y.jpg z_mask.png": "x.jpg - - x_mask.png; y.jpg - !; z_mask.png - !",
+    "x.jpg x_mask.png y.jpg z_mask.png": "x.jpg - - x_mask.png; y.jpg - !",
     "valid/x.rf.1{.jpg,_mask.png}": "valid/x.rf.1.jpg val - valid/x.rf.1_mask.png",
     "1_sat.jpg 1_mask.png": "1_sat.jpg - - 1_mask.png",
     "{p,q}/{image,mask}.png": "p/image.png - - p/mask.png; q/image.png - - q/mask.png",
     "images/img_1.png masks/mask_1.png": "img_1.png - - masks/mask_1.png",
-    "images/a.jpg masks/{a,a_mask,b}.png": "a.jpg - - masks/a.png; masks/a_mask.png - !; masks/b.png - !",
+    "images/a.jpg masks/{a,a_mask,b}.png": "a.jpg - - masks/a.png",
     "images/a.jpg masks/a.{png,tif}": "a.jpg - !",
     "images/a.jpg masks/a.png a.jpg extra/b.jpg": "a.jpg - - masks/a.png; ./a.jpg - !; extra/b.jpg - !",
     "images/a.jpg masks/a.png test/a.jpg": "a.jpg - - masks/a.png; test/a.jpg test !",
@@ -196,7 +197,7 @@ def test_trees_as_they_unpack(tmp_path, tree, samples):
         ),
         ("a/x.jpg a/x_mask.png", "a", "a", {"x.jpg": "x_mask.png"}),
         ("{images,masks,gt}/x.png", ".", "gt", {"x.png": "x.png"}),
-        ("a/x.jpg b/{x,y}.png", "a", "b", {"x.jpg": "x.png", "b/y.png": None}),
+        ("a/x.jpg b/{x,y}.png", "a", "b", {"x.jpg": "x.png"}),
         (
             "training/{images/21_training.tif,1st_manual/21_manual1.gif,mask/21_training_mask.gif} "
             "test/{images/01_test.tif,1st_manual/01_manual1.gif,2nd_manual/01_manual2.gif}",
@@ -219,19 +220,14 @@ def test_masks_that_the_user_names(tmp_path, tree, images, masks, samples):
         ("{xrays,masks}/0.png", "", "label maps or be a class.*xrays with --masks"),
         ("images/a.jpg outlines/a.png", "", "images with --masks .*outlines"),
         ("{train,test,car,boat}/a.png", "", "may be a split, or a class"),
-        ("VOC/{JPEGImages,SegmentationClass}/a.png", "", "Pascal VOC.*JPEGImages with --masks .*SegmentationClass"),
         ("{JPEGImages,Annotations}/bear/0.png ImageSets/val.txt", "", "DAVIS.*--masks .*Annotations"),
-        ("leftImg8bit/val/u/u_leftImg8bit.png gtFine/val/u/u_gtFine_labelIds.png", "", "Cityscapes.*leftImg8bit"),
-        ("train2017/a.jpg annotations/instances_train2017.json", "", "COCO"),
-        ("images/a.jpg annotations/all.json", '{"images": [{"file_name": "a.jpg"}]}', "COCO.*--masks"),
-        ("a.{jpg,json}", '{"version": "5", "shapes": []}', "LabelMe"),
         ("train/{images/a.jpg,labels/a.txt}", "3 0.5 0.5 0.25 1\n", "YOLO"),
         ("a.{jpg,xml}", "<annotation><object>", "Pascal VOC"),
     ],
 )
 def test_a_refusal_names_the_cause_and_the_way_out(tmp_path, tree, text, message):
     with pytest.raises(ValueError, match=message):
-        FolderSource(make(tmp_path, tree, text))
+        open_layout(make(tmp_path, tree, text))
 
 
 def test_other_text_files_define_no_layout(tmp_path):
@@ -259,8 +255,7 @@ def test_suffix_masks_build_and_strays_are_named(tmp_path, out):
     image, truth = scene(0)
     for name, array in (("x.jpg", image), ("x_mask.png", truth), ("y_mask.png", truth)):
         save(tmp_path / "data" / name, array)
-    with pytest.raises(BuildError, match=r"y_mask\.png: it is a label map, and no image"):
-        build(tmp_path / "data", out)
+    assert build(tmp_path / "data", out).unused == {"y_mask.png": "it is a label map, and no image has its name."}
     assert (len(GraphFolder(out)), GraphFolder(out).node_classes) == (1, [0, 1, 2, 3])
 
 

@@ -1,0 +1,142 @@
+"""A CSV file that lists images with their masks, splits, classes, labels or numbers."""
+
+from pathlib import Path
+from typing import Any
+
+from spixgraph.core.arrays import listed
+from spixgraph.datasets.layouts import table
+from spixgraph.datasets.layouts.catalog import Catalog, Columns, Request
+from spixgraph.datasets.layouts.table import column_key
+from spixgraph.datasets.naming import composed, split_of
+from spixgraph.datasets.samples import Conventions, FileSample
+from spixgraph.datasets.tree import Folder, scan
+
+SUFFIXES = (".csv", ".tsv")
+_USUAL = {
+    "image": "image file path image_path image_file image_name img img_path filename file_name filepath file_path",
+    "mask": "mask mask_path mask_file mask_name segmentation",
+    "split": "split subset set",
+    "label": "label class category class_name",
+    "labels": "labels tags",
+    "numbers": "",
+    "name": "",
+}
+_TARGETS = ("label", "labels", "numbers")
+
+
+def recognise(root: Folder) -> bool:
+    return any(file.lower() in ("manifest.csv", "manifest.tsv") for file in root.files)
+
+
+def read(request: Request) -> Catalog:
+    path = _file(request.root) if request.root else request.path
+    if unknown := sorted(request.columns.keys() - _USUAL.keys()):
+        raise ValueError(f"a manifest's column cannot be its {unknown[0]!r}. The roles are {', '.join(_USUAL)}.")
+    usual = _USUAL | ({"mask": "depth depth_path depth_file"} if request.depth else {})
+    image = _names(request.columns.get("image", usual["image"].split()))
+    header, rows = table.read_table(path, [column_key(each) for each in image])
+    manifest = _Manifest(Catalog(request, request.root or scan(path.parent)), path, header, rows, request, usual)
+    for line, row in rows:
+        manifest.add(line, row)
+    manifest.catalog.has_truths = "mask" in manifest.places
+    return manifest.catalog.finish(Conventions("csv"), lambda _: f"images that {path.name} does not list")
+
+
+def _file(root: Folder) -> Path:
+    files = list(root.ending_in(SUFFIXES))
+    files = [each for each in files if each.lower().startswith("manifest.")] or files
+    if len(files) != 1:
+        raise ValueError(f"{root.location} holds {listed(files) or 'no CSV file'}. Pass one manifest as the source.")
+    return Path(root.location, files[0])
+
+
+def _names(value: Any) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _places(path: Path, header: list[str], columns: Columns, usual: dict[str, str]) -> dict[str, list[int]]:
+    """The columns of each role that has any."""
+    keys, places = [column_key(each) for each in header], {}
+    for role, names in columns.items():
+        for name in _names(names):
+            if keys.count(column_key(name)) != 1:
+                raise ValueError(f"{path} needs one column {name!r} for the {role}. It has {listed(header, 30)}.")
+        places[role] = [keys.index(column_key(name)) for name in _names(names)]
+    taken = {place for each in places.values() for place in each}
+    has_target = not places.keys().isdisjoint(_TARGETS)
+    for role, names in usual.items():
+        if role not in places and not (has_target and role in _TARGETS):
+            places[role] = [place for place, key in enumerate(keys) if key in names.split() and place not in taken]
+        if len(places.get(role, ())) > 1 and not (role in columns and role in ("labels", "numbers")):
+            found = [header[place] for place in places[role]]
+            raise ValueError(f"{listed(found)} in {path} could each be the {role}. Pass --column {role}={found[0]}.")
+    places = {role: each for role, each in places.items() if each}
+    if len(targets := [role for role in _TARGETS if role in places]) > 1:
+        raise ValueError(f"{path} gives both {' and '.join(targets)}. Name one, as in --column {targets[0]}=NAME.")
+    if "image" not in places:
+        raise ValueError(f"{path} has no column left for the images. Name it with --column image=NAME.")
+    return places
+
+
+class _Manifest:
+    def __init__(
+        self,
+        catalog: Catalog,
+        path: Path,
+        header: list[str],
+        rows: list[tuple[int, list[str]]],
+        request: Request,
+        usual: dict[str, str],
+    ) -> None:
+        self.catalog, self.file, self.header, self.depth = catalog, path.name, header, request.depth
+        self.places = _places(path, header, request.columns, usual)
+        for _, row in rows:
+            row += [""] * (len(header) - len(row))  # Some writers drop the empty cells at a row's end.
+        numbers = [row[place] for _, row in rows for place in self.places.get("numbers", ())]
+        self.decimal_commas = table.has_decimal_commas(numbers)
+        if len(places := self.places.get("labels", [])) == 1:
+            cells = [row[places[0]] for _, row in rows]
+            spaced = next((each for each in cells if " " in each), None)
+            if spaced and not any(map(table.SEPARATORS.search, cells)):
+                raise ValueError(
+                    f"{spaced!r} in {path} may be one label or several. Put ; between labels, or for one class an "
+                    f"image pass --column label={header[places[0]]}."
+                )
+
+    def add(self, line: int, row: list[str]) -> None:
+        catalog, cells = self.catalog, {role: row[places[0]] for role, places in self.places.items()}
+        name = cells.get("name") or cells["image"] or f"line {line}"
+        split = split_of(cells["split"]) or cells["split"].lower() or None if "split" in cells else None
+        try:
+            image = self._located(cells["image"], "image")
+            catalog.claim(image)
+            name = cells.get("name") or _inside(image)
+            split = split if "split" in cells else catalog.split_at(image)
+            mask = self._located(cells["mask"], "mask") if "mask" in cells else None
+            catalog.claim(mask or image)
+            if any(row[len(self.header) :]):
+                raise ValueError("it has more cells than the header. Put quotes around a cell that has a comma.")
+            files = catalog.location(image), mask and catalog.location(mask)
+            catalog.add(FileSample(name, split, self._target(row), *files, self.depth))
+        except ValueError as error:
+            catalog.fail(name, split, f"line {line} of {self.file}: {error}")
+
+    def _located(self, written: str, role: str) -> str:
+        if not written or (path := self.catalog.locate(written)) is None:
+            raise ValueError(f"its {role} {written[:200]!r} is not there. Write its path from the manifest's folder.")
+        return path
+
+    def _target(self, row: list[str]) -> Any:
+        role = next((each for each in _TARGETS if each in self.places), None)
+        cells = {self.header[place]: row[place] for place in self.places.get(role or "", ())}
+        if role == "numbers":
+            return {column: table.as_number(cell, column, self.decimal_commas) for column, cell in cells.items()}
+        if len(cells) > 1:
+            return tuple(column for column, cell in cells.items() if table.as_truth(cell, column))
+        cell = next(iter(cells.values()), "")
+        return table.as_labels(cell) if role == "labels" else composed(cell) or None
+
+
+def _inside(path: str) -> str:
+    """Names become the paths of outputs, so they must not lead out of a folder."""
+    return "/".join(part for part in path.split("/") if part not in ("", "..") and not part.endswith(":"))
