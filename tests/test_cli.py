@@ -1,3 +1,4 @@
+import csv
 import json
 import shutil
 import sys
@@ -171,6 +172,21 @@ def test_predict_exports_classes_with_their_names_scores_and_colours(cli, scenes
     assert "would replace the input" in cli(*arguments, out / "coco.json", "--format", "coco").err
     assert "lists no images of this name" in cli(*arguments, truth, "--format", "coco").err
     assert list(COCO(out / "coco.json").imgs) == [500, 18]
+
+
+@pytest.mark.parametrize("labels", [[["a", "=b"], ["a"]], [{"a": 1.0, "=b": 5.0}, {"a": 2.0, "=b": 3.0}]])
+def test_predict_gives_a_column_to_each_label_or_number(labels, cli, tmp_path):
+    image, model = save(tmp_path / "a.png", scene(0)[0]), tmp_path / "model"
+    rows = [{"image": image, "label": label} for label in labels * 2]
+    sg.training.train("graphs", rows, model, recipe=sg.Recipe(9), variants=1, epochs=1, progress=False)
+    assert "Leave out --format" in cli("predict", model, image, "-o", tmp_path / "out", "--format", "png").err
+    assert cli("predict", model, image, "-o", tmp_path / "out").status == 0
+    (row,) = csv.DictReader((tmp_path / "out/predictions.csv").read_text().splitlines())
+    predictor = sg.Predictor.from_pretrained(model)
+    expected = predictor(image)
+    if isinstance(expected, list):
+        expected = dict(zip(predictor.classes, predictor.probabilities(image), strict=True))
+    assert [float(row["a"]), float(row["'=b"])] == pytest.approx([expected["a"], expected["=b"]], abs=1e-4)
 
 
 def test_demo_draws_three_pictures_of_each_photograph(cli, merge_model, tmp_path):

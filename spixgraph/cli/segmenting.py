@@ -69,7 +69,7 @@ def predict(
     chosen = numbers(bands, "--bands")
     if predictor.record.network.get("whole_graphs") and predictor.classes:
         if file_format or coco_ids:
-            raise ValueError("this model gives one class for each image, in predictions.csv. Leave out --format.")
+            raise ValueError("this model gives one row for each image, in predictions.csv. Leave out --format.")
         _report(*write_classes(predictor, images, output, overwrite, chosen), output)
     elif predictor.learns_from_graphs and not predictor.classes:
         raise ValueError(

@@ -27,7 +27,7 @@ def write_geojson(
     kind, inset = ("MultiPolygon", 0) if outlines.is_multi else ("Polygon", 1)
     fields = ",".join(json.dumps(name).replace("%", "%%") + ":%s" for name in columns)
     start = f'{{"type":"Feature","properties":{{{fields}}},"geometry":{{"type":"{kind}","coordinates":'
-    with path.open("wb") as file:
+    with path.open("wb", buffering=1 << 20) as file:
         file.write((_HEAD % json.dumps(note)).encode())
         for region, row in enumerate(zip(*map(_texts, columns.values()), strict=True)):
             file.write(b",\n" * (region > 0) + (start % row).encode())

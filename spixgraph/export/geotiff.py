@@ -61,7 +61,7 @@ def write_geotiff(
             if high >= 2**63:
                 raise ValueError(f"the label {high} leaves no -1 for no-data. Renumber the labels.")
             # Not 8 bits, which GDAL before 3.7 reads as unsigned.
-            values, no_data = values.astype(np.min_scalar_type(min(low, -1 - high, -129))), OUTSIDE
+            values, no_data = values.astype(np.min_scalar_type(min(low, -1 - high, -129)), copy=False), OUTSIDE
     with replacing(path) as partial:
         tifffile.imwrite(
             partial,

@@ -41,8 +41,14 @@ def trace(runs: Runs, count: int, every: int | None = None) -> Outlines:
     # most one ring. Memory that is not written costs nothing.
     points = np.empty((9 * len(lengths) + 2 * height * (width // every), 2), np.int32)
     piece_map = pieces.label.repeat(lengths).reshape(runs.shape)
-    rings, first_ring = _trace(piece_map, lengths.cumsum() - lengths, pieces.label, regions[0], every - 1, points)
-    return Outlines(points[: rings[-1]], rings, first_ring, regions - regions[0])
+    found, piece = _trace(piece_map, (lengths.cumsum() - lengths)[runs.label != OUTSIDE], every - 1, points)
+    # Reading order is kind to the cache, and finds a piece's outer ring before its holes.
+    order = piece.argsort(kind="stable")
+    sizes = np.diff(found)[order]
+    rings = np.append(0, sizes.cumsum())
+    points = points.take(np.repeat(found[order] - rings[:-1], sizes) + np.arange(rings[-1]), 0)
+    first_ring = np.searchsorted(piece[order], np.arange(regions[0], len(region) + 1))
+    return Outlines(points, rings, first_ring, regions - regions[0])
 
 
 @inline
@@ -53,48 +59,41 @@ def _at(piece_map: np.ndarray, x: int, y: int) -> int:
 
 @kernel
 def _trace(
-    piece_map: np.ndarray, starts: np.ndarray, piece_of: np.ndarray, skipped: int, low_bits: int, points: np.ndarray
+    piece_map: np.ndarray, starts: np.ndarray, low_bits: int, points: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Walk around each piece but the first `skipped`, with the piece on the right. Every ring passes a run's left end.
+    """Walk each ring from a run's left end, with its piece on the right. Gives where rings begin, and their pieces.
 
     Where a piece touches itself at a corner, the walk crosses over. So each ring has one connected outside, and never
     meets itself, which is what makes a polygon valid.
     """
-    count, width = piece_of.max() + 1, piece_map.shape[1]
-    head, following = np.full(count, -1), np.empty(len(starts), np.int64)
-    for run in range(len(starts) - 1, -1, -1):
-        following[run], head[piece_of[run]] = head[piece_of[run]], run
+    width = piece_map.shape[1]
     passed = np.zeros(piece_map.size, np.bool_)  # Each pixel's left side.
-    rings, first_ring = np.empty(len(starts) + 1, np.int64), np.empty(count - skipped + 1, np.int64)
+    rings, pieces = np.zeros(len(starts) + 1, np.int64), np.empty(len(starts), np.int64)
     ring, used = 0, 0
-    for piece in range(skipped, count):
-        first_ring[piece - skipped], run = ring, head[piece]
-        while run >= 0:
-            start, run = starts[run], following[run]
-            if passed[start]:
-                continue
-            rings[ring] = used
-            first_x, first_y = start % width, start // width
-            x, y, dx, dy = first_x, first_y, 0, -1
-            beside = _at(piece_map, x - 1, y)
-            while True:
-                if dy < 0:
-                    passed[y * width + x] = True
-                left = _at(piece_map, x + ((dx + dy - 1) >> 1), y + ((dy - dx - 1) >> 1))
-                right = _at(piece_map, x + ((dx - dy - 1) >> 1), y + ((dy + dx - 1) >> 1))
-                if left != beside or right != piece or not (x if dx else y) & low_bits:
-                    points[used, 0], points[used, 1] = x, y
-                    used += 1
-                if left == piece:
-                    dx, dy = dy, -dx
-                elif right != piece:
-                    dx, dy, beside = -dy, dx, right
-                else:
-                    beside = left
-                x, y = x + dx, y + dy
-                if dy < 0 and x == first_x and y == first_y:
-                    break
-            points[used, 0], points[used, 1] = points[rings[ring], 0], points[rings[ring], 1]
-            ring, used = ring + 1, used + 1
-    rings[ring], first_ring[-1] = used, ring
-    return rings[: ring + 1], first_ring
+    for start in starts:
+        if passed[start]:
+            continue
+        first_x, first_y = start % width, start // width
+        x, y, dx, dy = first_x, first_y, 0, -1
+        piece, beside = _at(piece_map, x, y), _at(piece_map, x - 1, y)
+        while True:
+            if dy < 0:
+                passed[y * width + x] = True
+            left = _at(piece_map, x + ((dx + dy - 1) >> 1), y + ((dy - dx - 1) >> 1))
+            right = _at(piece_map, x + ((dx - dy - 1) >> 1), y + ((dy + dx - 1) >> 1))
+            if left != beside or right != piece or not (x if dx else y) & low_bits:
+                points[used, 0], points[used, 1] = x, y
+                used += 1
+            if left == piece:
+                dx, dy = dy, -dx
+            elif right != piece:
+                dx, dy, beside = -dy, dx, right
+            else:
+                beside = left
+            x, y = x + dx, y + dy
+            if dy < 0 and x == first_x and y == first_y:
+                break
+        points[used, 0], points[used, 1] = points[rings[ring], 0], points[rings[ring], 1]
+        pieces[ring], rings[ring + 1] = piece, used + 1
+        ring, used = ring + 1, used + 1
+    return rings[: ring + 1], pieces[:ring]

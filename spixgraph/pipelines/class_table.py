@@ -29,16 +29,26 @@ def write_classes(
         raise ValueError(f"{table} exists. Choose another folder, or pass --overwrite.")
     with replacing(table) as partial, partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(["image", "class", "probability"])
+        names = [_as_text(str(each)) for each in predictor.record.class_names or predictor.classes]
+        writer.writerow(["image", *(["class", "probability"] if predictor.record.graph_target == "class" else names)])
         for source in tqdm(sources, unit="image", disable=not progress or len(sources) == 1):
             try:
-                probabilities = predictor.probabilities(source, bands=bands)
+                cells = _cells(predictor, source, bands, names)
             except (ValueError, FileNotFoundError) as error:
                 failed[source] = str(error)
                 continue
-            name = str((predictor.record.class_names or predictor.classes)[probabilities.argmax()])
-            writer.writerow([_as_text(str(source)), _as_text(name), f"{probabilities.max():.4f}"])
+            writer.writerow([_as_text(str(source)), *cells])
     return len(sources), failed
+
+
+def _cells(predictor: Predictor, source: Path, bands: Sequence[int] | None, names: Sequence[str]) -> list[str]:
+    """The likeliest class and its probability; or each label's probability; or each number."""
+    if predictor.record.graph_target == "numbers":
+        return [f"{each:.7g}" for each in predictor(source, bands=bands).values()]
+    probabilities = predictor.probabilities(source, bands=bands)
+    if predictor.record.graph_target == "labels":
+        return [f"{each:.4f}" for each in probabilities]
+    return [names[probabilities.argmax()], f"{probabilities.max():.4f}"]
 
 
 def _as_text(cell: str) -> str:

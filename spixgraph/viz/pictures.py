@@ -77,7 +77,8 @@ def draw_segments(image: ImageLike, labels: ArrayLike, *, palette: Sequence[int]
         has_color = (values >= 0) & (values < len(palette) // 3)
         colors[has_color] = np.reshape(palette, (-1, 3))[values[has_color]] / 255
     tints = (90 * colors * (values != OUTSIDE)[:, None]).astype(np.uint8)
-    return _outlined(faded + tints.take(runs.paint(), 0), array, _WHITE)
+    faded += tints[runs.label].repeat(runs.lengths(), 0).reshape(faded.shape)
+    return _outlined(faded, array, _WHITE)
 
 
 def draw_levels(image: ImageLike, levels: Sequence[RegionGraph | ArrayLike]) -> np.ndarray:
