@@ -11,6 +11,7 @@ from spixgraph.graph.region_graph import RegionGraph
 from spixgraph.io.inputs import ImageLike
 
 
+@lists_fields(MethodFields.__annotations__)
 class ToRegionGraph(BaseTransform):
     """Turns an image into its `RegionGraph`, for use as a torchvision dataset's `transform`.
 
@@ -19,7 +20,7 @@ class ToRegionGraph(BaseTransform):
     Args:
         n_segments: The number of superpixels, by default 600 or the recipe's.
         recipe: A recipe to start from.
-        **fields: Any other field of `Recipe`.
+        **fields: Those are fields of `Recipe`.
 
     Example:
         >>> import spixgraph as sg
@@ -29,7 +30,6 @@ class ToRegionGraph(BaseTransform):
         100
     """
 
-    @lists_fields(MethodFields.__annotations__)
     def __init__(
         self, n_segments: int | None = None, *, recipe: Recipe | None = None, **fields: Unpack[MethodFields]
     ) -> None:
@@ -40,6 +40,14 @@ class ToRegionGraph(BaseTransform):
         return self.forward(image)  # The base class would copy the whole image first.
 
     def forward(self, image: ImageLike) -> RegionGraph:
+        """What calling the transform does.
+
+        Args:
+            image: As for `image_to_graph`.
+
+        Returns:
+            Its `RegionGraph`.
+        """
         return self.recipe(image)
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 """The range of an image's values: what a model learned from, and what a histogram covers."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,12 @@ class ValueRange(NamedTuple):
         """Of all these images, with the type that most of them have."""
         dtypes, lows, dimmest, brightest = zip(*ranges, strict=True)
         return cls(max(dict.fromkeys(dtypes), key=dtypes.count), min(lows), min(dimmest), max(brightest))
+
+    @classmethod
+    def usual(cls, ranges: Sequence["ValueRange"]) -> "ValueRange":
+        """Of the images with the type that most of these have."""
+        dtype = cls.over(ranges).dtype
+        return cls.over(each for each in ranges if each.dtype == dtype)
 
     @property
     def is_unit(self) -> bool:

@@ -106,7 +106,7 @@ def build(
         ray: The address of a running Ray cluster to work on, or "auto". It must see the same files.
         overwrite: Allow replacing a dataset that has another recipe or altogether other sources.
         progress: Show a progress bar.
-        **fields: Fields of `Recipe`, such as `n_segments` and `pre_transform`, in place of the recipe's.
+        **fields: Those are fields of `Recipe`, and default to the values in `recipe`.
 
     Returns:
         How many graphs were built, kept and removed, and a summary of the dataset.

@@ -181,7 +181,14 @@ class GraphFolder(Dataset):
         self.close()
 
     def sources(self, depth: bool = False) -> tuple[Path, Path | None]:
-        """The folders of images and masks that it was built from, for work that needs the pixels' values."""
+        """Where it was built from, for work that needs the pixels' values.
+
+        Args:
+            depth: Ask for depth maps, which a dataset never has.
+
+        Returns:
+            The source, and the masks' folder if one was named.
+        """
         if depth:
             raise ValueError(f"{self.folder} holds graphs, and no depth maps. Pass the images.")
         folders = {key: (self.folder.resolve() / path).resolve() for key, path in (self._sources or {}).items()}
@@ -198,15 +205,23 @@ class GraphFolder(Dataset):
             values["pixel_index"] = paint_pixels(lengths, values["pixel_index"])
         return RegionGraph.from_arrays(values)
 
-    def loader(self, batch_size: int = 1, shuffle: bool = False, **options: Any) -> torch.utils.data.DataLoader:
+    def loader(self, batch_size: int = 1, shuffle: bool = False, **options: object) -> torch.utils.data.DataLoader:
         """The batches of PyG's `DataLoader`, which takes the same arguments, but sooner with pixel maps.
 
         That one copies each pixel map twice, and this paints a whole batch's once.
+
+        Args:
+            batch_size, shuffle: As for that `DataLoader`.
+            **options: Its other arguments, such as `num_workers`.
+
+        Returns:
+            A loader of `Batch`es.
         """
         if self.transform is not None or not self.pixels or options.keys() & {"follow_batch", "exclude_keys"}:
             return DataLoader(self, batch_size, shuffle, **options)
         indices: Any = self.indices()
-        return torch.utils.data.DataLoader(indices, batch_size, shuffle, collate_fn=self._batch, **options)
+        others: dict[str, Any] = options
+        return torch.utils.data.DataLoader(indices, batch_size, shuffle, collate_fn=self._batch, **others)
 
     def _batch(self, indices: list[int]) -> Any:
         graphs, lengths = zip(*map(self._read, indices), strict=True)
@@ -268,41 +283,57 @@ class GraphFolder(Dataset):
         return [without(table, self._hidden) for table in tables]
 
     def samples(self) -> list[tuple[str, str | None, str]]:
-        """Each graph's name, its split, and a stamp that changes with its source."""
+        """List this subset without reading its graphs.
+
+        Returns:
+            Each graph's name, its split, and a stamp that changes with its source.
+        """
         return [(row.name, row.split, row.stamp) for row in self._rows()]
 
     def graph_classes_present(self) -> list[int]:
-        """The classes of graphs that occur in this subset."""
+        """The classes of graphs that occur in this subset.
+
+        Returns:
+            Their places in `graph_classes`.
+        """
         return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 
     def graph_targets(self) -> list[Any]:
         return [json.loads(row.graph_class) for row in self._rows()]
 
     def node_labels_present(self) -> set[int]:
-        """The labels that occur in this subset's masks, and are not ignored."""
+        """The labels that occur in this subset's masks, and are not ignored.
+
+        Returns:
+            Some of `node_classes`.
+        """
         return {label for row in self._rows() for label in row.record.label_values()} - self._hidden
 
     def value_range(self) -> ValueRange | None:
-        """The values of this subset's images, unless they were 8-bit."""
+        # The values of this subset's images, unless they were 8-bit.
         found: list[Any] = (
             [] if self.settings["eight_bit"] else [row.record.details.get("values") for row in self._rows()]
         )
         return ValueRange.over(found) if found and all(found) else None
 
     def with_own_statistics(self) -> "GraphFolder":
-        """This subset, as in `dataset[:100]`, with column statistics from its graphs alone."""
+        """This subset, as in `dataset[:100]`, with column statistics from its graphs alone.
+
+        Returns:
+            A copy with another `x_mean`, `x_std`, `edge_attr_mean` and `edge_attr_std`.
+        """
         subset = copy.copy(self)
         subset._set_statistics(*Moments(self.columns, (row.record for row in self._rows())).result())
         return subset
 
     def without_pixels(self) -> "GraphFolder":
-        """This subset, opened with `pixels=False`."""
+        # This subset, opened with `pixels=False`.
         subset = copy.copy(self)
         subset.pixels = False
         return subset
 
     def ignoring(self, labels: Sequence[int]) -> "GraphFolder":
-        """This subset with these labels ignored, in place of a 255 that `build` chose to ignore."""
+        # This subset with these labels ignored, in place of a 255 that `build` chose to ignore.
         subset, ignored = copy.copy(self), {*labels, *(set(self.ignored) - self._hidden)}
         classes = sorted({*self.node_classes, *self._hidden} - set(labels)) if self.node_classes else []
         subset._set_labels(classes, sorted(ignored))

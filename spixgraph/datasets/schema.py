@@ -35,12 +35,9 @@ class Schema(NamedTuple):
         usual = max(votes, key=lambda kind: (votes[kind], kind[1]))
         alike = [each for each in schemas if (each.bands, each.eight_bit) == usual]
         values = [each.values for each in alike if each.values and not each.eight_bit]
-        if values:
-            dtype = ValueRange.over(values).dtype
-            values = [each for each in values if each.dtype == dtype]
         ranges = [each.histogram_range for each in alike if each.histogram_range]
         return alike[0]._replace(
-            values=ValueRange.over(values) if values else None,
+            values=ValueRange.usual(values) if values else None,
             histogram_range=reduce(widest, ranges) if ranges else None,
         )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from functools import lru_cache
 from typing import TYPE_CHECKING, Unpack
 
@@ -34,7 +35,7 @@ def image_to_graph(
         method: A method's name, or a function from the image to a label map.
         mask: `[H, W]`, true for the pixels to cover. The others affect nothing, and neither do pixels that are NaN,
             no-data, masked or clear.
-        **fields: Any other field of `Recipe`, such as `node_features` or `bands`.
+        **fields: Those are fields of `Recipe`.
 
     Returns:
         A PyG graph with `x` `[N, F]`, `edge_index` `[2, E]`, `edge_attr` `[E, G]`, `pos` and a pixel map.
@@ -75,7 +76,7 @@ def labels_to_graph(
         connectivity: 1 joins regions that share a side, 2 also those that share a corner.
         mask: `[H, W]`, true for the pixels that count.
         ignore: A label, or several, whose pixels are masked out, such as the -1 of a masked `slic`.
-        **fields: Fields of `Recipe` that do not concern the superpixels, such as `node_features` or `volume`.
+        **fields: Those are fields of `Recipe`.
 
     Returns:
         The same kind of graph as `image_to_graph`.
@@ -106,5 +107,6 @@ def labels_to_graph(
         check_same_size(array.shape, "label map", pixels.shape[:-1], "image")
         pixels, inside = unmasked(pixels, inside)
         pixels = recipe.conformed(pixels, inside)
+    recipe = recipe.for_image(image if isinstance(image, str | os.PathLike) else labels)
     runs, values = numbered(array, inside)
     return recipe.graph(recipe.regions_of(runs, pixels, inside), original_label=values)

@@ -97,7 +97,18 @@ class ClassNet(nn.Module):
         batch: Tensor | None = None,
         edge_attr: Tensor | None = None,
     ) -> Tensor:
-        """Float32 logits `[N, num_classes]`, or `[B, num_classes]` for whole graphs."""
+        """Classify.
+
+        Args:
+            x, edge_index: `[N, node_channels]` and `[2, E]`.
+            pos: `[N, dim]`, for the offset layer.
+            slot: `[N]`, for sc and dsc.
+            batch: `[N]`, each node's graph.
+            edge_attr: `[E, edge_channels]`, if there are such.
+
+        Returns:
+            Float32 logits `[N, num_classes]`, or `[B, num_classes]` for whole graphs.
+        """
         batch = edge_index.new_zeros(len(x)) if batch is None else batch
         structure = Structure(Neighborhoods(edge_index, len(x)), pos, slot)
         nodes = self.encoder(self.standardize(x)).float()

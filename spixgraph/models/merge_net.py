@@ -65,7 +65,15 @@ class MergeNet(nn.Module):
     def forward(
         self, x: Tensor, edge_index: Tensor, edge_attr: Tensor, batch: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """Each member's merge logits `[members, E]` and embedding `[members, N, embedding_channels]`."""
+        """Score the edges.
+
+        Args:
+            x, edge_index, edge_attr: `[N, node_channels]`, `[2, E]` and `[E, edge_channels]`.
+            batch: `[N]`, each node's graph.
+
+        Returns:
+            Each member's merge logits `[members, E]` and embedding `[members, N, embedding_channels]`.
+        """
         batch = edge_index.new_zeros(len(x)) if batch is None else batch
         shift = _CENTRING * (scatter(x, batch, reduce="mean") - self.standardize_nodes.mean)
         x, edge_attr = x - shift.index_select(0, batch), self.standardize_edges(edge_attr)

@@ -15,8 +15,8 @@ class EdgeLogits(NamedTuple):
 
 class ClassNetOnBatches(ClassNet):
     def forward(self, batch: Any) -> Tensor:  # type: ignore[override]
-        given = (getattr(batch, key, None) for key in ("pos", "slot", "batch", "edge_attr"))
-        return super().forward(batch.x, batch.edge_index, *given)
+        given = (getattr(batch, key, None) for key in ("slot", "batch", "edge_attr"))
+        return super().forward(batch.x, batch.edge_index, positions(batch), *given)
 
     def standardize_like(self, graphs: Any) -> None:
         self.standardize.set(graphs.x_mean, graphs.x_std)
@@ -32,6 +32,11 @@ class MergeNetOnBatches(MergeNet):
     def standardize_like(self, graphs: Any) -> None:
         self.standardize_nodes.set(graphs.x_mean, graphs.x_std)
         self.standardize_edges.set(graphs.edge_attr_mean, graphs.edge_attr_std)
+
+
+def positions(batch: Any) -> Any:
+    """The nodes' places in space, also in a plain PyG graph."""
+    return getattr(batch, "spaced_pos", batch.pos)
 
 
 def checked_logits(output: Any, rows: int, row: str, channels: int) -> Tensor:

@@ -79,7 +79,11 @@ class ModelRecord:
             raise ValueError(f"{folder / CONFIG} is damaged: {error}") from error
 
     def to_dict(self) -> dict[str, Any]:
-        """The task, and the fields that differ from their defaults."""
+        """The record as JSON values.
+
+        Returns:
+            The task, and the fields that differ from their defaults.
+        """
         unset = vars(ModelRecord(""))
         return {name: value for name, value in vars(self).items() if value != unset[name] or name in _ALWAYS}
 

@@ -105,7 +105,14 @@ class RefineNet(nn.Module):
         self.register_load_state_dict_pre_hook(_add_normalisation)
 
     def forward(self, photographs: Tensor) -> RefineOutput:
-        """From RGB `[B, 3, H, W]` on 0..255, of any size."""
+        """Predict the maps.
+
+        Args:
+            photographs: RGB `[B, 3, H, W]` on 0..255, of any size.
+
+        Returns:
+            The logits `contours` `[B, 2, H, W]`, the `embedding` `[B, K, H / 4, W / 4]`, and the encoder's `features`.
+        """
         pixels = (photographs.to(self.position.weight.dtype) - self.mean[:, None, None]) / self.spread[:, None, None]
         maps = self.encoder(pixels.contiguous(memory_format=torch.channels_last))
         x = self._in_context(self.top(maps[-1]), 2 ** len(maps))
@@ -126,7 +133,11 @@ class RefineNet(nn.Module):
 
     @torch.no_grad()
     def folded(self) -> "RefineNet":
-        """A quicker copy that cannot learn: no norms or adapters, and in bfloat16 on hardware that has it."""
+        """A quicker copy that cannot learn: no norms or adapters, and in bfloat16 on hardware that has it.
+
+        Returns:
+            That copy.
+        """
         network: Any = copy.deepcopy(self).eval().requires_grad_(False)
         for module in list(network.modules()):
             children = list(module.named_children())

@@ -83,14 +83,28 @@ class Predictor(TrainedModel):
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
     ) -> np.ndarray:
-        """`[H, W, K]` in the order of `classes`, all 0 outside; for `graphs` `[K]`. Arguments are as for calling it."""
+        """Each class's probability.
+
+        Args:
+            image, mask, bands, channel_axis: As for calling the predictor.
+
+        Returns:
+            `[H, W, K]` in the order of `classes`, and all 0 outside. For `graphs`, `[K]`.
+        """
         if not self.classes or self.record.graph_target == "numbers":
             raise ValueError(f"a model for {self.record.task} has no classes. Call it on the image.")
         return self._probabilities(*self.recipe.load(image, mask, bands, channel_axis))
 
     @torch.no_grad()
     def logits(self, graph: Data) -> Tensor:
-        """For a graph or a batch with this model's columns: a row for each node, or for `graphs` each graph."""
+        """Run the network on ready graphs.
+
+        Args:
+            graph: A graph or a batch with this model's columns.
+
+        Returns:
+            `[N, K]`, or for whole graphs `[B, K]`.
+        """
         if not self.learns_from_graphs:
             raise ValueError(f"a model for {self.record.task} reads pixels. Call it on the image.")
         sizes = self.record.network
@@ -104,7 +118,15 @@ class Predictor(TrainedModel):
         return checked_logits(self.network(batch), *rows, channels).to(graph.edge_index.device)
 
     def predict(self, image: np.ndarray, inside: np.ndarray | None) -> Any:
-        """What calling it returns, from what `recipe.load` gives. A subclass overrides this."""
+        """The step after loading the image, which a subclass can override.
+
+        Args:
+            image: `[H, W, C]`, with the bands and the range that the model learned from.
+            inside: `[H, W]`, true for the pixels that count, or None for all.
+
+        Returns:
+            What calling the predictor returns.
+        """
         graph = self.recipe.graph(self.recipe.cut(image, inside))
         logits = self.logits(graph)
         if not self.classes:

@@ -93,6 +93,9 @@ class Segmenter(TrainedModel):
         Args:
             image, mask, bands, channel_axis: As for calling the segmenter.
             superpixels: A label map to start from in place of the model's own, such as an FCN's clusters.
+
+        Returns:
+            A `Hierarchy`, whose default cut is at `threshold`.
         """
         return self.agglomerate(
             self.graph(image, mask=mask, superpixels=superpixels, bands=bands, channel_axis=channel_axis)
@@ -107,16 +110,37 @@ class Segmenter(TrainedModel):
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
     ) -> RegionGraph:
-        """The graph of the superpixels, with all that the model needs to score it. Arguments are as for `hierarchy`."""
+        """The graph of the superpixels, with all that the model needs to score it.
+
+        Args:
+            image, mask, superpixels, bands, channel_axis: As for `hierarchy`.
+
+        Returns:
+            What `recipe` gives.
+        """
         recipe = self.recipe
         return recipe.graph(recipe.cut(*recipe.load(image, mask, bands, channel_axis), superpixels))
 
     def edge_probabilities(self, graph: RegionGraph) -> Tensor:
-        """For each edge `[E]` of a graph from `graph`, the probability that its regions belong together."""
+        """Score the edges.
+
+        Args:
+            graph: A graph from `graph`.
+
+        Returns:
+            For each edge `[E]`, the probability that its regions belong together.
+        """
         return self._score(graph).probabilities
 
     def agglomerate(self, graph: RegionGraph) -> Hierarchy:
-        """The hierarchy of a graph from `graph`."""
+        """Score the edges, and merge.
+
+        Args:
+            graph: A graph from `graph`.
+
+        Returns:
+            Its `Hierarchy`.
+        """
         probabilities, embedding = self._score(graph)
         rows = None if embedding is None else linear_embedding(embedding)
         return replace(

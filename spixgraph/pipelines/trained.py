@@ -135,7 +135,7 @@ class TrainedModel:
         return self._completed(recipe)
 
     def for_loaded_images(self) -> Self:
-        """This model for arrays whose bands are chosen already, and come last."""
+        # This model for arrays whose bands are chosen already, and come last.
         model = copy.copy(self)
         model.recipe = self.recipe.after_loading()
         return model
@@ -148,7 +148,12 @@ class TrainedModel:
         return self.record.own_network or bool(self.record.network.get("edge_channels"))
 
     def check_columns(self, columns: Columns | list[Columns], edges: bool = True) -> None:
-        """Refuse graphs whose features are not those that the model was trained on."""
+        """Refuse graphs whose features are not those that the model was trained on.
+
+        Args:
+            columns: A graph's `columns`, or a batch's list of them.
+            edges: Check those of the edges too.
+        """
         for each in set(columns) if isinstance(columns, list) else [columns]:
             for kind in ("node", "edge")[: 1 + edges]:
                 ours, theirs = getattr(self.columns, kind), getattr(each, kind)
@@ -159,7 +164,7 @@ class TrainedModel:
                     )
 
     def check_graphs(self, columns: Columns, settings: Mapping[str, Any] | None, values: ValueRange | None) -> None:
-        """Refuse a dataset whose graphs were not made as those that the model learned from."""
+        # Refuse a dataset whose graphs were not made as those that the model learned from.
         self.check_columns(columns, self._reads_edges)
         recorded = self.record.recipe
         if not self._strict or settings is None or recorded is None:

@@ -65,7 +65,7 @@ def train(
     backbone_folder: PathLike | None = None,
     device: str | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: object,
 ) -> History:
     """Train a model into the folder `output`. After a kill, the same call goes on to the same result.
 
@@ -88,8 +88,8 @@ def train(
         backbone_folder: A folder with the backbone's `model.safetensors`, in place of the hub.
         device: By default CUDA where there is one.
         progress: Show a progress bar and each epoch's scores.
-        **options: Fields of `Settings` such as `epochs`, and of `Recipe` such as `n_segments`, in place of the task's
-            defaults. Then the task's own, such as `layer`; `help(sg.training.find_task(name).Options)` lists them.
+        **options: The task's own, such as `layer`. `help(sg.training.find_task(name).Options)` lists them. The
+            fields of `Settings` and `Recipe` above default to the task's.
 
     Returns:
         The loss and the validation metrics of each epoch.
@@ -107,8 +107,10 @@ def train(
     """
     kind, folder = _task_class(task), Path(output)
     own = [each.name for each in fields(kind.Options)]
-    given = {name: options.pop(name) for name in _SETTINGS if name in options}
-    changes = {name: options.pop(name) for name in RecipeFields.__annotations__ if name in options and name not in own}
+    given: dict[str, Any] = {name: options.pop(name) for name in _SETTINGS if name in options}
+    changes: dict[str, Any] = {
+        name: options.pop(name) for name in RecipeFields.__annotations__ if name in options and name not in own
+    }
     settings = replace(kind.settings, **({"mixed_precision": False} if network else {}) | given | {"seed": seed})
     chosen = _check_options(kind, options, network)
 

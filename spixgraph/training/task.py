@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from spixgraph.core.fingerprint import digest
+from spixgraph.datasets.building import Indexable
 from spixgraph.models.on_batches import ClassNetOnBatches, MergeNetOnBatches
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.predictor import Predictor
@@ -22,8 +23,11 @@ from spixgraph.training.options import Settings, TaskOptions
 
 _NODES_A_BATCH = 8192
 
+Model = TypeVar("Model", bound=TrainedModel)
+Examples = TypeVar("Examples", bound=Indexable)
 
-class Task:
+
+class Task(Generic[Model, Examples]):
     """What `train` learns: its options, its network, its loss and its predictor. The loop does the rest.
 
     A subclass with a `name` is a task that `train`, `evaluate` and `Predictor` know. It needs only `loss`. By default
@@ -77,16 +81,18 @@ class Task:
     repeats: ClassVar[int] = 1  # How many times an epoch takes each example.
     network_options: ClassVar[tuple[str, ...]] = ()  # Those that only our network takes.
 
+    options: Any
     train: Any
     val: Any
     network: Any
 
     def __init_subclass__(cls, name: str | None = None) -> None:
+        super().__init_subclass__()
         if name is not None:
             cls.name = name
             register_task(name, cls)
 
-    def __init__(self, record: ModelRecord, options: Any, device: torch.device) -> None:
+    def __init__(self, record: ModelRecord, options: TaskOptions, device: torch.device) -> None:
         self.record, self.options, self.device = record, options, device
         self.label_names: dict[int, str] = {}
 
@@ -98,6 +104,9 @@ class Task:
             record: Its `network` holds `node_channels`, `edge_channels` and `out_channels`.
                 Its `options` are the task's.
             backbone_folder: Where pretrained weights are, if not on the hub.
+
+        Returns:
+            A module that takes a batch. By default our `ClassNet`.
         """
         sizes, volume = record.network, bool(record.recipe and record.recipe["volume"])
         return ClassNetOnBatches(
@@ -108,12 +117,28 @@ class Task:
             edge_channels=sizes["edge_channels"],
         )
 
-    def loss(self, network: nn.Module, batch: Any) -> Tensor:
-        """One number to lower, from `network(batch)`. All randomness must come from torch's generator."""
+    def loss(self, network: nn.Module, batch: Batch) -> Tensor:
+        """The number to lower. All randomness must come from torch's generator.
+
+        Args:
+            network: Call it on the batch.
+            batch: What `batch` gives: by default a PyG batch on the device, with its targets.
+
+        Returns:
+            One number.
+        """
         raise NotImplementedError(f"the task {self.name} has no loss.")
 
-    def evaluate(self, model: Any, data: Any) -> dict[str, Any]:
-        """The metrics of a trained model, an instance of `predictor`, on some examples."""
+    def evaluate(self, model: Model, data: Examples) -> dict[str, Any]:
+        """Score a trained model.
+
+        Args:
+            model: An instance of `predictor`.
+            data: The examples to score, such as `val`.
+
+        Returns:
+            Numbers by their names. By default the mean "loss".
+        """
         total = 0.0
         with torch.no_grad():
             for indices, batch in self.batches(data):
@@ -121,8 +146,15 @@ class Task:
         return {"loss": total / len(data)}
 
     @staticmethod
-    def batches(graphs: Any) -> Iterator[tuple[range, Batch]]:
-        """The graphs' places and their batch: small graphs many at a time, and large ones alone."""
+    def batches(graphs: Indexable) -> Iterator[tuple[range, Batch]]:
+        """Go through graphs in order: small ones many at a time, and large ones alone.
+
+        Args:
+            graphs: Any sequence of them.
+
+        Yields:
+            Some graphs' places, and their batch.
+        """
         waiting, nodes = [], 0
         for index in range(len(graphs)):
             waiting.append(graphs[index])
@@ -132,11 +164,22 @@ class Task:
                 waiting, nodes = [], 0
 
     def prepare(self, network: NetworkFactory | None) -> None:
-        """Look at `train` and `val`, complete `record`, and make the network or call the user's function for it."""
+        """Look at `train` and `val`, complete `record`, and make `network`.
+
+        Args:
+            network: The user's function that makes the network, if there is one.
+        """
         self._make_graph_network(network, self.out_channels)
 
     def batch(self, indices: list[int]) -> Any:
-        """What `loss` gets for these training examples."""
+        """Collate training examples.
+
+        Args:
+            indices: Places in `train`.
+
+        Returns:
+            What `loss` gets.
+        """
         return Batch.from_data_list([self.train[index] for index in indices]).to(self.device)
 
     @classmethod

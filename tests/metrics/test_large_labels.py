@@ -37,5 +37,5 @@ def test_the_largest_label_is_not_minus_one():
 def test_fractions_are_no_classes_and_a_list_is_no_label():
     with pytest.raises(ValueError, match="fractions"):
         sg.metrics.confusion([0.9, 0.1], [1, 0], 2)
-    with pytest.raises(ValueError, match="Pass one label"):
-        sg.metrics.asa([[0, 1]], [[0, 1]], ignore=[1, 0])
+    with pytest.raises(ValueError, match="Pass a label"):
+        sg.metrics.asa([[0, 1]], [[0, 1]], ignore="void")

@@ -100,7 +100,7 @@ def survey_images(train: LabelledImages, val: LabelledImages) -> Survey:
     """Read every file before training, and refuse those that do not fit the others."""
     first = [train[index] for index in range(min(len(train), _VOTERS))]
     eight_bit = train.recipe.eight_bit or 2 * sum(each.image.dtype == np.uint8 for each in first) >= len(first)
-    usual = None if eight_bit else ValueRange.over(ValueRange.of(each.image, each.inside) for each in first)
+    usual = None if eight_bit else ValueRange.usual([ValueRange.of(each.image, each.inside) for each in first])
     found, palettes, ranges, moments = dict[Any, str](), Palettes(), [], []
     for images in (train, val):
         for example in replace(images, recipe=replace(images.recipe, eight_bit=eight_bit)):

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from spixgraph.graph.targets import majorities
 from spixgraph.models.merge_net import same_segment_probability
-from spixgraph.models.on_batches import MergeNetOnBatches, edge_logits
+from spixgraph.models.on_batches import MergeNetOnBatches, edge_logits, positions
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.segmenter import Segmenter
 from spixgraph.pipelines.trained import NetworkFactory
@@ -74,7 +74,7 @@ class MergeTask(Task, name="merge"):
             if embedding is None:
                 return loss
             sizes = graphs.ptr.diff().tolist()
-            pos = graphs.pos.float() if "pos" in graphs else weight.new_zeros(graphs.num_nodes, 1)
+            pos = positions(graphs).float() if "pos" in graphs else weight.new_zeros(graphs.num_nodes, 1)
             pairs = sum(map(self._pair_loss, indices, embedding.split(sizes, 1), pos.split(sizes)))
         return loss + _PAIR_WEIGHT * pairs / len(indices)
 
