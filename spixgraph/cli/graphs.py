@@ -31,6 +31,8 @@ def build(
     edges: options.Edges = None,
     connectivity: options.Connectivity = None,
     volume: options.Volume = False,
+    spacing: options.Spacing = None,
+    channel_axis: options.ChannelAxis = None,
     bands: options.Bands = None,
     eight_bit: options.EightBit = False,
     half: Annotated[bool, Option("--half", help="Store node features as float16.")] = False,
@@ -54,6 +56,8 @@ def build(
         edges=edges,
         connectivity=connectivity,
         volume=volume,
+        spacing=spacing,
+        channel_axis=channel_axis,
         bands=bands,
         eight_bit=eight_bit,
         backbone_folder=backbone_folder,
@@ -111,15 +115,16 @@ def show(
 ) -> None:
     """Draw the graph of an image, or one graph of a dataset."""
     from spixgraph import datasets, viz
+    from spixgraph.io.files import is_folder
     from spixgraph.io.images import read_image
 
-    if not source.is_dir():
+    if not is_folder(source):
         image = source
     if output.exists() and image is not None and output.samefile(image):
         raise ValueError(f"{output} is the input. Choose another name for the picture.")
     if output.exists() and not overwrite:
         raise ValueError(f"{output} exists. Choose another name, or pass --overwrite.")
-    if source.is_dir():
+    if is_folder(source):
         dataset = datasets.GraphFolder(source)
         if not 0 <= index < len(dataset):
             raise ValueError(f"--index is {index}, but {source} has graphs 0 to {len(dataset) - 1}.")

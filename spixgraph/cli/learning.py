@@ -56,6 +56,8 @@ def train(
     edges: options.Edges = None,
     connectivity: options.Connectivity = None,
     volume: options.Volume = False,
+    spacing: options.Spacing = None,
+    channel_axis: options.ChannelAxis = None,
     bands: options.Bands = None,
     eight_bit: options.EightBit = False,
     backbone_folder: options.BackboneFolder = None,
@@ -76,6 +78,8 @@ def train(
         edges=edges,
         connectivity=connectivity,
         volume=volume or None,
+        spacing=spacing,
+        channel_axis=channel_axis,
         bands=bands,
         eight_bit=eight_bit or None,
     )

@@ -46,7 +46,11 @@ NodeFeatures = Annotated[str | None, Option(help="Names with commas, such as col
 EdgeFeatures = Annotated[str | None, Option(help="Names with commas, such as length,contrast,sobel.")]
 Edges = Annotated[str | None, Option(help="adjacency, knn:K or radius:PIXELS.")]
 Connectivity = Annotated[int | None, Option(help="1 for shared sides, 2 for corners too.")]
-Volume = Annotated[bool, Option("--volume", help="The images are 3-D TIFF stacks.")]
+Volume = Annotated[bool, Option("--volume", help="The images are 3-D: TIFF stacks, NIfTI, Zarr, HDF5 or NPY.")]
+Spacing = Annotated[
+    str | None, Option(metavar="Z,Y,X", help="The distances between pixels, or Y,X in 2-D. By default each file's own.")
+]
+ChannelAxis = Annotated[int | None, Option(help="The axis of the bands, 0 or -1, in arrays that do not name theirs.")]
 EightBit = Annotated[bool, Option("--eight-bit", help="Bring each image to 8 bits by its own range.")]
 
 
@@ -128,6 +132,11 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
         changes["grid_shape"] = [int(each) for each in cells]
     if "bands" in changes:
         changes["bands"] = numbers(changes["bands"], "--bands")
+    if "spacing" in changes:
+        try:
+            changes["spacing"] = [float(each) for each in changes["spacing"].split(",")]
+        except ValueError:
+            raise ValueError(f"--spacing is {changes['spacing']!r}. Pass numbers with commas, as in 40,4,4.") from None
     if "backbone_folder" in changes:
         changes["backbone_folder"] = str(changes["backbone_folder"])
     recipe = Recipe.named(name, **changes)

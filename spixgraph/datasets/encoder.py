@@ -20,7 +20,7 @@ from spixgraph.datasets.records import (
     encode_pixels,
     narrow,
 )
-from spixgraph.datasets.samples import Conventions, Reading, Sample
+from spixgraph.datasets.samples import Conventions, Reading, Sample, with_spacing_of
 from spixgraph.datasets.schema import Schema
 from spixgraph.graph.moments import column_moments
 from spixgraph.graph.recipe import Recipe, pixel_map
@@ -83,10 +83,11 @@ class Encoder:
         return Encoded(record, schema) if self.recipe.pre_transform is None else self._transformed(record, schema)
 
     def _graph(self, job: Job) -> Encoded:
-        recipe, (image, truths, palette, instances) = self.recipe, self.reading(job.sample)
+        image, truths, palette, instances = self.reading(job.sample)
+        recipe = with_spacing_of(job.sample, self.recipe)
         image, inside = unmasked(image)
         image = recipe.conformed(image, inside)
-        regions = recipe.cut(image, inside) if job.earlier is None else self._stored(job.earlier, image, inside)
+        regions = recipe.cut(image, inside) if job.earlier is None else self._stored(recipe, job.earlier, image, inside)
         arrays = recipe.arrays(regions)
         count, columns = arrays.pop("num_nodes"), arrays.pop("columns")
 
@@ -124,9 +125,10 @@ class Encoder:
             ),
         )
 
-    def _stored(self, record: Record, image: np.ndarray, inside: np.ndarray | None) -> Regions:
+    @staticmethod
+    def _stored(recipe: Recipe, record: Record, image: np.ndarray, inside: np.ndarray | None) -> Regions:
         runs = decode_runs(record.blobs["pixels"], list(image.shape[:-1]), record.nodes)
-        regions, graph = self.recipe.regions_of(runs, image, inside), decode_graph(record.blobs["graph"], record.nodes)
+        regions, graph = recipe.regions_of(runs, image, inside), decode_graph(record.blobs["graph"], record.nodes)
         if "slot" in graph:
             regions.seeds = graph["slot"], tuple(graph["grid_shape"][0].tolist())
         return regions

@@ -14,6 +14,7 @@ from spixgraph.core.arrays import as_depth, as_truths, listed, to_numpy
 from spixgraph.datasets.naming import split_of
 from spixgraph.datasets.rows import ColumnNames, RowReader
 from spixgraph.datasets.samples import ArraySample, BadSample, Conventions, GraphClass, Loaded, Reading, Sample
+from spixgraph.io.containers import own_spacing
 from spixgraph.io.files import IMAGE_SUFFIXES
 from spixgraph.io.inputs import load_image
 
@@ -61,9 +62,9 @@ class IndexedSource:
             for index, (name, split) in enumerate(zip(names, splits, strict=True)):
                 try:
                     item = dataset[index]
-                    sample: Sample = ArraySample(
-                        name, split, *self._read(**(rows.roles(item) if rows else _roles(item)))
-                    )
+                    roles = rows.roles(item) if rows else _roles(item)
+                    read = self._read(**roles)
+                    sample: Sample = ArraySample(name, split, *read, own_spacing(roles["image"], self.reading.volume))
                 except ImportError:
                     raise
                 except Exception as error:  # The dataset is the user's code, and can raise anything.

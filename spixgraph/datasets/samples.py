@@ -13,8 +13,9 @@ from spixgraph.core.arrays import as_depth, as_truths, to_numpy
 from spixgraph.core.fingerprint import array_digest, digest
 from spixgraph.datasets.labels import remapped
 from spixgraph.datasets.palettes import Palette, as_colors, remapped_palette
+from spixgraph.graph.recipe import Recipe
 from spixgraph.io.bsds import read_annotators
-from spixgraph.io.files import file_digest
+from spixgraph.io.files import file_digest, file_stamp
 from spixgraph.io.images import read_image
 from spixgraph.io.labels import pil_labels, read_labels_and_palette
 
@@ -130,12 +131,10 @@ class FileSample:
     depth: bool = False
 
     def stamp(self) -> str:
-        # The change time shows edits that keep the size and the modification time, as `cp -p` does.
-        states = [os.stat(path) for path in (self.image, self.truth) if path is not None]  # noqa: PTH116
-        return " ".join(f"{state.st_size}:{state.st_mtime_ns}:{state.st_ctime_ns}" for state in states)
+        return " ".join(file_stamp(path) for path in (self.image, self.truth) if path is not None)
 
     def load(self, reading: Reading) -> Loaded:
-        image = read_image(self.image, volume=reading.volume, bands=reading.bands)
+        image = read_image(self.image, volume=reading.volume, bands=reading.bands, channel_axis=reading.channel_axis)
         if self.truth is None:
             return Loaded(image, [])
         if self.depth:
@@ -152,11 +151,13 @@ class ArraySample:
     split: str | None
     graph_class: GraphClass
     loaded: Loaded
+    spacing: tuple[float, ...] | None = None
 
     def stamp(self) -> str:
         image, truths, palette, instances = self.loaded
         masks = [np.ma.getmaskarray(image)] if np.ma.is_masked(image) else []
         masks += [] if instances is None else [instances]
+        masks += [] if self.spacing is None else [np.array(self.spacing)]
         content = digest([array_digest(each) for each in (np.asarray(image), *truths, *masks)])
         return content if palette is None else f"{content} {digest(palette)}"
 
@@ -185,6 +186,13 @@ def content_stamp(sample: Sample) -> str:
     if isinstance(sample, FileSample):
         return " ".join(file_digest(path) for path in (sample.image, sample.truth) if path is not None)
     return getattr(sample, "content_stamp", sample.stamp)()
+
+
+def with_spacing_of(sample: Sample, recipe: Recipe) -> Recipe:
+    """The recipe for this sample, which has its image's path or else knows what spacing that stated."""
+    sample = getattr(sample, "original", sample)  # Of an augmented one.
+    is_wanted = recipe.spacing is None and recipe.file_spacing != "ignore"
+    return recipe.for_image(getattr(sample, "image", None), getattr(sample, "spacing", None) if is_wanted else None)
 
 
 def mark(stamp: str) -> str:

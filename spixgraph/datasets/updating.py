@@ -105,7 +105,8 @@ class Update:
             return
         schema = Schema.from_dict(self.store.get("layout"))
         before, now = schema.resolved(self.store.get("settings")), schema.resolved(self.settings)
-        changes, other_sources = recipe_changes(before, now), self._other_sources(stored)
+        changes = recipe_changes(before, ({"spacing": "ignored"} if "spacing" in before else {}) | now)
+        other_sources = self._other_sources(stored)
         adds = all(_only_adds(key, before.get(key), now[key]) for key in changes)
         conflict = other_sources if adds else f"with another recipe ({'; '.join(changes.values())})"
         if conflict and not overwrite:
@@ -117,6 +118,9 @@ class Update:
         if other_sources or changes.keys() & {*SUPERPIXEL_FIELDS, "masks"} or self.store.version < FORMAT_VERSION:
             self.replacing, self.gone = True, []
             return
+        if "spacing" not in before:  # Its graphs ignore their files' spacing, and so must any that join them.
+            self.asked = replace(self.asked, recipe=replace(self.asked.recipe, file_spacing="ignore"))
+            self.settings.pop("spacing", None)
         self.new_settings = bool(changes)
         self._follow(schema if self.asked.recipe.has_histogram else schema._replace(histogram_range=None))
         self.schema = None if changes else schema
@@ -146,7 +150,7 @@ class Update:
         bands = recipe.bands or (3 if schema.bands == 3 else None)  # A colour image may still follow grey ones.
         found = {key: settings[key] for key in ("eight_bit", "histogram_range")}
         self.encoder = replace(self.asked, recipe=replace(recipe, bands=bands, **found))
-        superpixels = [*(settings[key] for key in SUPERPIXEL_FIELDS), settings["versions"]["method"]]
+        superpixels = [*(settings[key] for key in SUPERPIXEL_FIELDS if key in settings), settings["versions"]["method"]]
         settings["labels"] = self.source.conventions.label_names  # A new class can change the others' numbers.
         self.made = " ".join(map(digest, (superpixels, settings | {"pre_transform": None}, settings)))
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from spixgraph.core.arrays import as_band_numbers, as_count, size_text
 from spixgraph.core.fingerprint import describe
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
+from spixgraph.core.spacing import as_spacing, steps_of
 from spixgraph.core.values import ValueRange, as_bounds
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
+from spixgraph.io.containers import own_spacing
 from spixgraph.io.inputs import ImageLike, LabelsLike, load_labels, load_masked
 from spixgraph.models.backbone_files import backbone_digest
 from spixgraph.models.image_networks import ImageNetworks
@@ -29,6 +31,7 @@ from spixgraph.superpixels.registry import resolve_method
 from spixgraph.superpixels.seeds import masked_count, seed_grid
 
 if TYPE_CHECKING:
+    from spixgraph.graph.recipe_fields import RecipeFields
     from spixgraph.graph.region_graph import RegionGraph
 
 Spec = str | Callable[..., Any]
@@ -50,12 +53,15 @@ class Recipe:
     Attributes:
         n_segments: The number of superpixels, which the built-in methods never exceed.
         method: The name of a function in `spixgraph.superpixels`, or your own function from an image to
-            a label map. The function also gets `n_segments` and `mask` if it has parameters so named.
+            a label map. The function also gets `n_segments`, `mask` and any `spacing` if it has parameters so named.
         method_options: Keyword arguments for the method, such as `{"compactness": 20}`.
         connectivity: 1 joins regions that share a side, 2 also a corner (in a volume, an edge; 3 a corner).
-        edges: "adjacency", or by centroids "knn:K" or "radius:PIXELS".
-        node_features: Names from `docs/graphs.md`, or functions `f(image, labels) -> [N, k]`.
-        edge_features: Names, `Boundary` objects, or functions `f(image, labels, edge_index) -> [E, k]`.
+        edges: "adjacency", or by centroids "knn:K" or "radius:PIXELS", along the finest axis.
+        node_features: Any of color, extremes, lab, histogram:BINS, texture, centroid, centroid_pixels, area, shape,
+            backbone:TIMM_MODEL and embedding:MODEL, or functions `f(image, labels) -> [N, k]`.
+        edge_features: Any of length, relative_length, offset, contrast, distance:NODE_FEATURE, sobel, gradient,
+            rag_boundary, contour:MODEL, embedding_distance:MODEL, contour_rate, texture_difference, color_difference,
+            contact_rate and smaller_area; `Boundary` objects; or functions `f(image, labels, edge_index) -> [E, k]`.
         slots: Add `slot` and `grid_shape` to each graph. SLIC then keeps one piece for each seed.
         grid_shape: One seed grid `(rows, columns)` for all images, as `SuperpixelConv` needs. It sets
             `n_segments` and `slots`.
@@ -64,11 +70,14 @@ class Recipe:
             have. With 3, grey images are repeated to fit.
         eight_bit: Bring any image but floats on 0..1 to 8 bits first. A model sets it if it learned from such.
         backbone_folder: Where a backbone's `model.safetensors` is, if not on the Hugging Face hub.
-        device: Where the networks of the method and the features run. Neither this nor the folder is recorded.
+        device: Where the networks of the method and the features run.
         channel_axis: The axis of an array's or a tensor's bands. By default an array's last, and a tensor's first.
         histogram_range: What the bins of `histogram` cover, on the scale of features: `(low, high)`, or a pair for
             each band. By default the range of the image, or of all the images of a dataset.
         pre_transform: A PyG transform that adds keys or columns to each graph, such as `AddRandomWalkPE(8)`.
+        spacing: The distance between pixels along (y, x) or (z, y, x), in any one unit. Superpixels, distances and
+            shapes are then true to space. By default each file's own. Ones turn that off.
+        file_spacing: Without `spacing`, whether to use, ignore or require a file's own. A model sets it.
         value_range: Refuse images whose values are in another unit than these. A model sets it.
         loaded: Networks in memory, by the names that the method and the features give them. A segmenter sets it.
 
@@ -99,6 +108,8 @@ class Recipe:
     channel_axis: int | None = field(default=None, compare=False)
     histogram_range: Sequence[Any] | None = None
     pre_transform: Callable[[RegionGraph], RegionGraph] | None = None
+    spacing: Sequence[float] | None = None
+    file_spacing: Literal["use", "ignore", "require"] = field(default="use", compare=False, repr=False)
     value_range: ValueRange | None = field(default=None, compare=False, repr=False)
     loaded: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
 
@@ -109,6 +120,8 @@ class Recipe:
             )
         if self.histogram_range is not None:
             self.__dict__["histogram_range"] = as_bounds(self.histogram_range)
+        if self.spacing is not None:
+            self.__dict__["spacing"] = as_spacing(self.spacing, self.volume)
         if not (self.pre_transform is None or callable(self.pre_transform)):
             raise ValueError(f"pre_transform is {self.pre_transform!r}. Pass one transform, or PyG's Compose of them.")
         if self.grid_shape is not None:
@@ -134,14 +147,29 @@ class Recipe:
                     )
 
     @classmethod
-    def named(cls, name: str, **changes: Any) -> Recipe:
-        """The recipe default, lrgb, dino, fast, accurate, basins, dmmss or foreground, with any fields changed."""
+    def named(cls, name: str, **changes: Unpack[RecipeFields]) -> Recipe:
+        """A recipe that ships with the library.
+
+        Args:
+            name: "default", "lrgb", "dino", "fast", "accurate", "basins", "dmmss" or "foreground".
+            **changes: Fields to change.
+
+        Returns:
+            That recipe.
+        """
         if name not in _NAMED:
             raise ValueError(f"{name!r} is not a recipe. Choose from {', '.join(_NAMED)}.")
         return _NAMED[name].changed(**changes)
 
-    def changed(self, **changes: Any) -> Recipe:
-        """A copy. A new method drops the old one's options, and a new count drops a fixed grid."""
+    def changed(self, **changes: Unpack[RecipeFields]) -> Recipe:
+        """A copy. A new method drops the old one's options, and a new count drops a fixed grid.
+
+        Args:
+            **changes: Fields to change.
+
+        Returns:
+            The changed recipe.
+        """
         if changes.get("method", self.method) != self.method:
             changes = {"method_options": {}, **changes}
         if changes.get("n_segments", self.n_segments) != self.n_segments:
@@ -170,11 +198,22 @@ class Recipe:
             image: An array `[H, W]` or `[H, W, C]`, a tensor `[C, H, W]`, a PIL image or a path.
             mask: `[H, W]`, true for the pixels to cover. Pixels that are NaN, no-data or clear are left out too.
             superpixels: A label map to use in place of the method's. Each connected piece becomes a node.
-        """
-        return self.graph(self.cut(*self.load(image, mask), superpixels))
 
-    def plain(self, image: Any) -> PlainGraph:
-        """The graph as NumPy arrays with a `label_map`. It spares a short program the loading of PyG."""
+        Returns:
+            A `RegionGraph`, as from `image_to_graph`.
+        """
+        loaded, recipe = self.load(image, mask), self.for_image(image)
+        return recipe.graph(recipe.cut(*loaded, superpixels))
+
+    def plain(self, image: ImageLike) -> PlainGraph:
+        """The graph as NumPy arrays with a `label_map`. It spares a short program the loading of PyG.
+
+        Args:
+            image: As for calling the recipe.
+
+        Returns:
+            A dict of the graph's keys, which are attributes too.
+        """
         regions = self.regions(image)
         return PlainGraph(self.arrays(regions), label_map=regions.labels, num_edges=regions.edge_index.shape[1])
 
@@ -185,29 +224,49 @@ class Recipe:
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
     ) -> tuple[np.ndarray, np.ndarray | None]:
-        """The conformed image, and its pixels that count. `bands` and `channel_axis` replace the recipe's."""
+        # The conformed image, and its pixels that count. `bands` and `channel_axis` replace the recipe's.
         bands = self.selected_bands if bands is None else bands
         axis = self.channel_axis if channel_axis is None else channel_axis
         array, inside = load_masked(image, mask, self.volume, bands, axis)
         return self.conformed(array, inside), inside
 
+    def for_image(self, image: object, spacing: Sequence[float] | None = None) -> Recipe:
+        """Settle the spacing of one image, which is lost once its file is read.
+
+        Args:
+            image: Any image. Only a path can have a spacing of its own.
+            spacing: One that replaces both the recipe's and the file's.
+
+        Returns:
+            This recipe, with `spacing` set if one is known.
+        """
+        if spacing is None and self.spacing is None and self.file_spacing != "ignore":
+            spacing = own_spacing(image, self.volume)
+            if spacing is None and self.file_spacing == "require":
+                raise ValueError(
+                    "the model learned from images with a spacing, and this one states none. Pass spacing= in Python, "
+                    "or a file that has it, or strict=False (--no-strict) to take all axes as alike."
+                )
+        return self if spacing is None else replace(self, spacing=spacing)
+
     def after_loading(self) -> Recipe:
-        """This recipe for images that `load` gave, whose bands are chosen already and come last."""
+        # This recipe for images that `load` gave, whose bands are chosen already and come last.
         return replace(self, bands=len(self.bands) if isinstance(self.bands, Sequence) else self.bands, channel_axis=-1)
 
     def regions(self, image: ImageLike, mask: LabelsLike | None = None) -> Regions:
-        return self.cut(*self.load(image, mask))
+        return self.for_image(image).cut(*self.load(image, mask))
 
     def cut(self, array: np.ndarray, inside: np.ndarray | None, superpixels: LabelsLike | None = None) -> Regions:
-        """The superpixels of what `load` gave."""
+        # The superpixels of what `load` gave.
         if superpixels is not None:
             return self.regions_of(given_pieces(load_labels(superpixels, self.volume), array, inside), array, inside)
         method, shape, options = resolve_method(self.method), array.shape[:-1], self.method_options
+        steps = steps_of(self.spacing)
         if not (self.slots and method.from_grid):
             networks = self._networks(array, inside)
-            runs = method.runs(array, self.n_segments, inside, options, networks)
+            runs = method.runs(array, self.n_segments, inside, options, networks, steps)
             return self.regions_of(runs, array, inside, networks)
-        grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside)))
+        grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside), steps))
         if any(cells > side for cells, side in zip(grid, shape, strict=True)):
             raise ValueError(f"the image is {size_text(shape)}, smaller than the seed grid of {size_text(grid)}.")
         picture = to_uint8(array, inside)
@@ -218,7 +277,15 @@ class Recipe:
         return regions
 
     def conformed(self, image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-        """A clean image with the bands and the range that this recipe asks for."""
+        """A clean image with the bands and the range that this recipe asks for.
+
+        Args:
+            image: Finite values `[H, W, C]`.
+            mask: `[H, W]`, true for the pixels that count.
+
+        Returns:
+            `[H, W, C]`, which may be the image itself.
+        """
         if self.eight_bit and not (image.dtype.kind == "f" and 0 <= image.min() <= image.max() <= 1):
             image = to_uint8(image, mask)
         if self.value_range is not None:
@@ -236,15 +303,21 @@ class Recipe:
         self, runs: Runs, image: np.ndarray | None, mask: np.ndarray | None, networks: ImageNetworks | None = None
     ) -> Regions:
         bounds: Any = self.histogram_range
-        return Regions(
-            runs, image, mask, self.connectivity, self.edges, networks or self._networks(image, mask), bounds
-        )
+        networks = networks or self._networks(image, mask)
+        return Regions(runs, image, mask, self.connectivity, self.edges, networks, bounds, steps_of(self.spacing))
 
     def _networks(self, image: np.ndarray | None, mask: np.ndarray | None) -> ImageNetworks:
         return ImageNetworks(image, mask, self.device, self.backbone_folder, self.loaded)
 
     def arrays(self, regions: Regions) -> dict[str, Any]:
-        """The graph without its pixel map, as NumPy arrays. Nothing but a backbone loads torch for this."""
+        """The graph without its pixel map, as NumPy arrays. Only features from a network load torch for this.
+
+        Args:
+            regions: What `regions(image)` gives.
+
+        Returns:
+            The graph's keys with their values.
+        """
         x, node_columns = features.table(regions, "node", self.node_features)
         edge_attr, edge_columns = features.table(regions, "edge", self.edge_features)
         return {
@@ -258,13 +331,15 @@ class Recipe:
             "num_nodes": regions.count,
             "columns": Columns(node_columns, edge_columns),
             **(self._slots(regions) if self.slots else {}),
+            **({"spacing": np.array([regions.steps], np.float32)} if regions.steps else {}),
         }
 
     def _slots(self, regions: Regions) -> dict[str, np.ndarray]:
         if regions.seeds is not None:
             slot, grid = regions.seeds
         else:
-            grid = tuple(self.grid_shape or grid_for(regions.shape, masked_count(regions.count, regions.mask)))
+            cells = masked_count(regions.count, regions.mask)
+            grid = tuple(self.grid_shape or grid_for(regions.shape, cells, regions.steps))
             slot = match_slots(regions.pos, regions.shape, grid)
         return {"slot": slot, "grid_shape": np.array([grid], np.int64)}
 
@@ -281,7 +356,11 @@ class Recipe:
         return pre_transformed(graph, self.pre_transform)
 
     def to_dict(self) -> dict[str, Any]:
-        """The recipe as JSON values, with the version of each algorithm and a fingerprint of each function."""
+        """The recipe as JSON values, with the version of each algorithm and a fingerprint of each function.
+
+        Returns:
+            What datasets and models record.
+        """
         versions = {"method": resolve_method(self.method).version_with(self.method_options)}
         for kind, specs in (("node", self.node_features), ("edge", self.edge_features)):
             named = [spec for spec in specs if isinstance(spec, str)]
@@ -290,14 +369,22 @@ class Recipe:
         weights = {name: backbone_digest(name, self.backbone_folder) for name in sorted(backbones)}
         models = {found[1] for spec in self._features if (found := re.search(_MODEL_FEATURE, str(spec)))}
         weights |= {name: weights_digest(name) for name in sorted(models - {"gradient"})}
-        return {name: describe(getattr(self, name)) for name in RECORDED_FIELDS} | {
-            "versions": versions,
-            "weights": weights,
-        }
+        record = {name: describe(getattr(self, name)) for name in RECORDED_FIELDS}
+        if self.spacing is None and self.file_spacing == "ignore":  # As it was recorded before there was a spacing.
+            del record["spacing"]
+        return record | {"versions": versions, "weights": weights}
 
     @classmethod
-    def from_dict(cls, record: Mapping[str, Any], **changes: Any) -> Recipe:
-        """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored."""
+    def from_dict(cls, record: Mapping[str, Any], **changes: Unpack[RecipeFields]) -> Recipe:
+        """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored.
+
+        Args:
+            record: What `to_dict` gave.
+            **changes: Fields to change.
+
+        Returns:
+            The recipe.
+        """
         record = {**record, **{name: None for name in changes if name == "pre_transform"}}
         for spec in (record["method"], *record["node_features"], *record["edge_features"], record.get("pre_transform")):
             if isinstance(spec, dict):
@@ -305,6 +392,7 @@ class Recipe:
                     f"the recipe uses your function {spec['function']}, and no file holds code. "
                     "In Python, pass the same Recipe again as recipe=, or a transform as pre_transform=."
                 )
+        changes = ({} if "spacing" in record else {"file_spacing": "ignore"}) | changes
         return cls(**({name: record[name] for name in RECORDED_FIELDS if name in record} | changes))
 
 
@@ -327,7 +415,7 @@ _MODEL_FEATURE = "^(?:distance:)?(?:embedding|embedding_distance|contour|contour
 RECORDED_FIELDS = (
     *("n_segments", "method", "method_options", "connectivity", "edges"),
     *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands", "eight_bit"),
-    *("histogram_range", "pre_transform"),
+    *("histogram_range", "pre_transform", "spacing"),
 )
 _DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
 _NAMED = {

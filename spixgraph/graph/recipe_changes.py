@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 # The fields that decide the superpixels. The others only describe or connect them.
-SUPERPIXEL_FIELDS = ("n_segments", "method", "method_options", "slots", "grid_shape", "volume", "bands", "eight_bit")
+SUPERPIXEL_FIELDS = (
+    *("n_segments", "method", "method_options", "slots", "grid_shape"),
+    *("volume", "bands", "eight_bit", "spacing"),
+)
 
 
 def recipe_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:

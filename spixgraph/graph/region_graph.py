@@ -18,8 +18,12 @@ from spixgraph.core.types import ArrayLike
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.pixel_map import checked_labels
 
-_WHOLE_IMAGE_KEYS = frozenset({"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns", "ptr"})
-_UNCOUNTED_KEYS = frozenset({"x", "edge_attr", "pos", "area", "edge_length", "image_size", "pixel_mask"})
+_WHOLE_IMAGE_KEYS = frozenset(
+    {"pixel_index", "pixel_mask", "image_size", "grid_shape", "graph_y", "columns", "ptr", "spacing"}
+)
+_UNCOUNTED_KEYS = frozenset({"x", "edge_attr", "pos", "area", "edge_length", "image_size", "pixel_mask", "spacing"})
+_EVEN = {(1, axes): torch.ones(1, axes, dtype=torch.float32, device="cpu") for axes in (2, 3)}
+_IMPLIED_BY = {"pixel_mask": "pixel_index", "spacing": "image_size"}
 _NO_MASK = torch.empty(0, dtype=torch.bool, device="cpu")
 
 
@@ -27,21 +31,27 @@ class RegionStorage(GlobalStorage):
     """What PyG's batching and transforms see of a graph.
 
     PyG batches the keys of the first graph, and wants each from all the others. So to PyG, a pixel map without
-    a mask has an empty one, which is never stored.
+    a mask has an empty one, which is never stored. Likewise, a graph without a spacing has one of ones.
     """
 
     def keys(self, *args: str) -> Any:
-        unmasked = not args and "pixel_index" in self._mapping and "pixel_mask" not in self._mapping
-        return [*self._mapping, "pixel_mask"] if unmasked else super().keys(*args)
+        stored = self._mapping
+        implied = [key for key, cause in _IMPLIED_BY.items() if cause in stored and key not in stored]
+        return [*stored, *implied] if implied and not args else super().keys(*args)
 
     def __getitem__(self, key: str) -> Any:
         if key == "pixel_mask" and key not in self._mapping:
             index = self._mapping["pixel_index"]
             return _NO_MASK if index.is_cpu else _NO_MASK.to(index.device)
+        if key == "spacing" and key not in self._mapping:
+            size = self._mapping["image_size"]
+            return _EVEN[size.shape] if size.is_cpu and size.shape in _EVEN else torch.ones_like(size).float()
         return self._mapping[key]
 
     def __setitem__(self, key: str, value: Any) -> None:
-        if key == "pixel_mask" and value is not None and not len(value):
+        if (key == "pixel_mask" and value is not None and not len(value)) or (
+            key == "spacing" and isinstance(value, Tensor) and not value.is_meta and bool((value == 1).all())
+        ):
             value = None
         elif key in self._mapping and key.startswith("edge_"):
             self._refuse_doubling(key, self._mapping[key], value)
@@ -68,6 +78,8 @@ class RegionStorage(GlobalStorage):
     def __getattr__(self, key: str) -> Any:
         if key == "pixel_mask" and key not in self._mapping:
             raise AttributeError("this graph has no mask, and so no pixel_mask.")
+        if key == "spacing" and key not in self._mapping and "image_size" in self._mapping:
+            return self[key].clone()
         return GlobalStorage.__getattr__(self, key)
 
     # PyG takes any value with N or E entries for a node or edge attribute, and would reorder the pixel map.
@@ -107,6 +119,8 @@ class RegionGraph(Data):
         pos: `[N, D]`, the centroids in pixels, as (x, y) or (x, y, z).
         area: `[N]`, the numbers of pixels.
         image_size: `[1, D]`, as (height, width) or (depth, height, width).
+        spacing: `[1, D]` in the order of `image_size`: the distance between pixels, over that along the finest axis.
+            It is a key only where the axes differ, and otherwise ones. `pos`, `area` and `edge_length` ignore it.
         pixel_index: The pixel map: each pixel's node, flat so that it batches. `label_map` has the image's shape.
         pixel_mask: Only with a mask: flat booleans, true inside. `pixel_index` then lists only those pixels.
         slot, grid_shape: Only with `slots=True` or `grid_shape=`: each node's cell `[N]` in the seed grid, and that
@@ -194,6 +208,15 @@ class RegionGraph(Data):
     @pixel_mask.setter
     def pixel_mask(self, mask: Tensor | None) -> None:
         self._store["pixel_mask"] = mask
+
+    @property
+    def spaced_pos(self) -> Tensor:
+        """`pos` times the spacing, so that distances are true to space. Give this to `OffsetConv`."""
+        pos = self.pos
+        if "spacing" not in self._store or pos is None or pos.shape[1:] != self.spacing.shape[1:]:
+            return pos
+        steps = self.spacing.flip(1)
+        return pos * (steps if len(steps) == 1 else steps[self.batch])
 
     @property
     def label_map(self) -> Tensor:

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from spixgraph.core.arrays import size_text
+from spixgraph.core.spacing import Steps
 from spixgraph.superpixels.seeds import seed_grid
 
 
-def grid_for(shape: tuple[int, ...], count: int) -> tuple[int, ...]:
+def grid_for(shape: tuple[int, ...], count: int, steps: Steps = None) -> tuple[int, ...]:
     """A seed grid with at least `count` cells, and few more."""
     asked = count = min(count, math.prod(shape))
-    while math.prod(grid := seed_grid(shape, asked)) < count:
+    while math.prod(grid := seed_grid(shape, asked, steps)) < count:
         asked += 1 + asked // 50
     return grid
 

@@ -1,5 +1,6 @@
 """A file's spacing, and results that keep their input's container and geometry."""
 
+import os
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,8 @@ from spixgraph.io.raster import native
 from spixgraph.io.tiff import read_tiff_geometry
 from spixgraph.io.tiff_spacing import Calibration, storable, write_calibrated
 from spixgraph.io.writing import write_depth, write_labels
+
+_PHOTOGRAPHS = (".png", ".jpg", ".jpeg")
 
 
 def read_spacing(path: PathLike) -> tuple[float, ...] | None:
@@ -39,6 +42,14 @@ def read_spacing(path: PathLike) -> tuple[float, ...] | None:
         (3.0, 0.5, 0.5)
     """
     return _header(path)[0].spacing
+
+
+def own_spacing(image: object, volume: bool) -> tuple[float, ...] | None:
+    """The spacing of an image that is given as a path, along the axes that it is read with."""
+    if not isinstance(image, str | os.PathLike) or os.fspath(image).lower().endswith(_PHOTOGRAPHS):
+        return None  # Opening a thumbnail twice would show in its time.
+    spacing = read_spacing(image) or ()
+    return spacing[-2 - volume :] if len(spacing) >= 2 + volume else None
 
 
 def suffix_like(source: PathLike) -> str | None:
@@ -68,7 +79,7 @@ def write_like(path: PathLike, labels: ArrayLike, source: PathLike, note: str | 
         >>> from tifffile import imwrite
         >>> with TemporaryDirectory() as folder:
         ...     source = f"{folder}/stack.tif"
-        ...     imwrite(source, [data.coins()] * 2, imagej=True, metadata={"axes": "ZYX", "spacing": 3})
+        ...     imwrite(source, data.coins()[None].repeat(2, 0), imagej=True, metadata={"axes": "ZYX", "spacing": 3})
         ...     sg.io.write_like(f"{folder}/labels.tif", sg.superpixels.grid(source, 4, volume=True), source)
         ...     sg.io.read_spacing(f"{folder}/labels.tif")
         (3.0, 1.0, 1.0)

@@ -51,10 +51,11 @@ class DMMSSSegmenter(Segmenter):
         superpixels: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
         edge_map: np.ndarray | None = None,
     ) -> RegionGraph:
         """As `Segmenter.graph`. `edge_map` `[H, W]`, from 0 to 1, stands in for the model's contours."""
-        array, inside = self.recipe.load(image, mask, bands, channel_axis)
+        array, inside = self.for_image(image, spacing).recipe.load(image, mask, bands, channel_axis)
         photograph = as_photograph(filled(to_uint8(array, inside), inside), "DMMSS")
         if superpixels is None and (small := shrunk(photograph)) is not photograph:
             regions = self.recipe.regions_of(self._enlarged(small, photograph, inside), photograph, inside)

@@ -43,9 +43,10 @@ def write_outputs(
     for output in tqdm(outputs, unit="image", disable=len(outputs) == 1):
         try:
             image, note = read_image(output.source, volume=volume, bands=bands), note_for(output.source)
-            labels = model(image, **cut)
+            spaced = model.for_image(output.source)
+            labels = spaced(image, **cut)
             if coco is not None:
-                coco.add(output.name, _segments(model, labels, scores=_scores(model, image)), note, output.source)
+                coco.add(output.name, _segments(model, labels, scores=_scores(spaced, image)), note, output.source)
             elif file_format in REGION_FORMATS:
                 segments = _segments(model, labels, image)
                 write_polygons(output.result, segments, like=output.source, palette=_palette(model), note=note)

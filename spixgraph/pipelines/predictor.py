@@ -59,6 +59,7 @@ class Predictor(TrainedModel):
         mask: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
     ) -> Any:
         """Predict for one image.
 
@@ -67,13 +68,15 @@ class Predictor(TrainedModel):
             mask: `[H, W]`, true for the pixels that count.
             bands: The bands to show the model, numbered from 0. By default those that it learned from.
             channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+            spacing: The distance between pixels along (y, x) or (z, y, x). By default that of its recipe, or else
+                the file's own. A model that learned without a spacing ignores a file's, and refuses this.
 
         Returns:
             A map `[H, W]` with the labels of the training masks, and -1 outside the mask and at missing pixels.
             For `depth`, float32 `[H, W]` with NaN there. For `graphs`, the image's class, a list of its labels or a
             dict of its numbers. For a task of your own, the outputs `[H, W, C]`, or `[C]` for the whole image.
         """
-        return self.predict(*self.recipe.load(image, mask, bands, channel_axis))
+        return self.for_image(image, spacing).predict(*self.recipe.load(image, mask, bands, channel_axis))
 
     def probabilities(
         self,
@@ -82,18 +85,19 @@ class Predictor(TrainedModel):
         mask: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
     ) -> np.ndarray:
         """Each class's probability.
 
         Args:
-            image, mask, bands, channel_axis: As for calling the predictor.
+            image, mask, bands, channel_axis, spacing: As for calling the predictor.
 
         Returns:
             `[H, W, K]` in the order of `classes`, and all 0 outside. For `graphs`, `[K]`.
         """
         if not self.classes or self.record.graph_target == "numbers":
             raise ValueError(f"a model for {self.record.task} has no classes. Call it on the image.")
-        return self._probabilities(*self.recipe.load(image, mask, bands, channel_axis))
+        return self.for_image(image, spacing)._probabilities(*self.recipe.load(image, mask, bands, channel_axis))
 
     @torch.no_grad()
     def logits(self, graph: Data) -> Tensor:

@@ -59,6 +59,7 @@ class Segmenter(TrainedModel):
         mask: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
     ) -> np.ndarray:
         """Segment an image.
 
@@ -70,13 +71,15 @@ class Segmenter(TrainedModel):
             mask: `[H, W]`, true for the pixels to segment.
             bands: The bands to show the model, numbered from 0, such as a scene's red, green and blue.
             channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
+            spacing: The distance between pixels along (y, x) or (z, y, x). By default that of its recipe, or else
+                the file's own. A model that learned without a spacing ignores a file's, and refuses this.
 
         Returns:
             Regions `[H, W]` from 0, and -1 outside the mask and at missing pixels. Each is connected, if the recipe's
             edges are adjacency.
         """
         check_cut(threshold, n_regions, min_size)
-        hierarchy = self.hierarchy(image, mask=mask, bands=bands, channel_axis=channel_axis)
+        hierarchy = self.hierarchy(image, mask=mask, bands=bands, channel_axis=channel_axis, spacing=spacing)
         return hierarchy.cut(threshold, n_regions, min_size=min_size)
 
     def hierarchy(
@@ -87,18 +90,21 @@ class Segmenter(TrainedModel):
         superpixels: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
     ) -> Hierarchy:
         """Every level of the segmentation, to cut as often as needed.
 
         Args:
-            image, mask, bands, channel_axis: As for calling the segmenter.
+            image, mask, bands, channel_axis, spacing: As for calling the segmenter.
             superpixels: A label map to start from in place of the model's own, such as an FCN's clusters.
 
         Returns:
             A `Hierarchy`, whose default cut is at `threshold`.
         """
         return self.agglomerate(
-            self.graph(image, mask=mask, superpixels=superpixels, bands=bands, channel_axis=channel_axis)
+            self.graph(
+                image, mask=mask, superpixels=superpixels, bands=bands, channel_axis=channel_axis, spacing=spacing
+            )
         )
 
     def graph(
@@ -109,16 +115,17 @@ class Segmenter(TrainedModel):
         superpixels: LabelsLike | None = None,
         bands: Sequence[int] | None = None,
         channel_axis: int | None = None,
+        spacing: Sequence[float] | None = None,
     ) -> RegionGraph:
         """The graph of the superpixels, with all that the model needs to score it.
 
         Args:
-            image, mask, superpixels, bands, channel_axis: As for `hierarchy`.
+            image, mask, superpixels, bands, channel_axis, spacing: As for `hierarchy`.
 
         Returns:
             What `recipe` gives.
         """
-        recipe = self.recipe
+        recipe = self.for_image(image, spacing).recipe
         return recipe.graph(recipe.cut(*recipe.load(image, mask, bands, channel_axis), superpixels))
 
     def edge_probabilities(self, graph: RegionGraph) -> Tensor:

@@ -1,7 +1,7 @@
 """What all trained models share: a network, and the recipe of the graphs that it reads."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -11,6 +11,7 @@ from torch_geometric.data import Batch, Data
 
 from spixgraph.core.arrays import listed, size_text
 from spixgraph.core.lazy import cached_property
+from spixgraph.core.spacing import steps_of
 from spixgraph.core.values import ValueRange
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.recipe import RECORDED_FIELDS, Recipe
@@ -24,6 +25,7 @@ from spixgraph.pipelines.registry import find_task
 # From the numbers of node, edge and output channels to a module that takes a PyG batch and returns logits.
 NetworkFactory = Callable[[int, int, int], nn.Module]
 
+_NO_SPACING = "the model learned without a spacing, and {}. Pass the images without spacing=, or train it again."
 _EIGHT_BIT = ValueRange("uint8", 0, 1, 1)
 
 
@@ -132,7 +134,28 @@ class TrainedModel:
                 self._check_recipe(recipe.to_dict(), "the recipe")
         if self._strict and self.record.value_range:
             recipe = replace(recipe, value_range=ValueRange(*self.record.value_range))
+        if self._ignores_spacing:
+            recipe = replace(recipe, file_spacing="ignore")
+        elif self._strict and self.record.training["spaced"]:
+            recipe = replace(recipe, file_spacing="require")
         return self._completed(recipe)
+
+    @property
+    def _ignores_spacing(self) -> bool:
+        """Models of pixels do, and those that were trained before there was a spacing, or on such a dataset."""
+        recorded = self.record.recipe
+        is_earlier = "spaced" not in self.record.training or (recorded is not None and "spacing" not in recorded)
+        return is_earlier or not self.learns_from_graphs
+
+    def for_image(self, image: object, spacing: Sequence[float] | None = None) -> Self:
+        # This model with the spacing of one image, as in `Recipe.for_image`.
+        if (recipe := self.recipe.for_image(image, spacing)) is self.recipe:
+            return self
+        if self._strict and self._ignores_spacing and steps_of(recipe.spacing):
+            raise ValueError(_NO_SPACING.format(f"spacing is {spacing!r}"))
+        model = copy.copy(self)
+        model.recipe = recipe
+        return model
 
     def for_loaded_images(self) -> Self:
         # This model for arrays whose bands are chosen already, and come last.
@@ -170,6 +193,8 @@ class TrainedModel:
         if not self._strict or settings is None or recorded is None:
             return
         self._check_recipe(settings, "the dataset")
+        if self.record.training.get("spaced") and "spacing" not in settings:
+            raise ValueError("the model learned with a spacing, and the dataset has none. Build it into a new folder.")
         learned = ValueRange(*self.record.value_range) if self.record.value_range else None
         if recorded["eight_bit"] and not settings["eight_bit"] and not (values and values.is_unit):
             raise ValueError(
@@ -180,7 +205,7 @@ class TrainedModel:
             learned.check(found, "the images'")
 
     def _check_recipe(self, found: Mapping[str, Any], whose: str) -> None:
-        unread = ("bands", "eight_bit", *["edge_features"] * (not self._reads_edges))
+        unread = ("bands", "eight_bit", "spacing", *["edge_features"] * (not self._reads_edges))
         fields = {
             key: found[key] for key in (*RECORDED_FIELDS, "versions", "weights") if key in found and key not in unread
         }
@@ -203,6 +228,8 @@ class TrainedModel:
         for key, names in (("x", self.columns.node), ("edge_attr", self.columns.edge))[: 1 + self._reads_edges]:
             if (width := graph[key].size(-1) if key in graph else 0) != len(names):
                 raise ValueError(f"the graph's {key} has {width} columns, but the model was trained on {len(names)}.")
+        if self._strict and self._ignores_spacing and "spacing" in graph:
+            raise ValueError(_NO_SPACING.format("the graph has one"))
         bare = copy.copy(graph)
         if not isinstance(bare, Batch):
             del bare["pixel_index"], bare["pixel_mask"]
@@ -236,4 +263,5 @@ def _as_learned(recipe: Recipe, recorded: Mapping[str, Any]) -> Recipe:
         eight_bit=recorded["eight_bit"],
         histogram_range=recipe.histogram_range or bounds,
         grid_shape=recipe.grid_shape or recorded["grid_shape"],
+        spacing=recipe.spacing or recorded.get("spacing"),
     )

@@ -10,6 +10,8 @@ import numpy as np
 from spixgraph.core.arrays import as_count, as_labels, as_number, check_same_size
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import Runs, numbered
+from spixgraph.core.spacing import Steps, as_spacing, steps_of
+from spixgraph.io.containers import own_spacing
 from spixgraph.io.files import PathLike, file_digest
 from spixgraph.io.inputs import ImageLike, LabelsLike, load_masked
 from spixgraph.models.image_networks import ImageNetworks
@@ -25,11 +27,13 @@ class Method:
             may be in pieces, and too many.
         version: Recorded in recipes. Raise it with any change to the output.
         from_grid: `find` with a seed grid in place of the count, and each run labelled by its seed.
+        takes_steps: `find` takes the `Steps` after the mask. Other methods treat all axes alike.
     """
 
     find: Callable[..., Any]
     version: int
     from_grid: Callable[..., Runs] | None = None
+    takes_steps: bool = False
 
     def version_with(self, options: Mapping[str, Any]) -> int | str:
         return self.version
@@ -49,12 +53,13 @@ class Method:
         mask: np.ndarray | None,
         options: Mapping[str, Any],
         networks: ImageNetworks,
+        steps: Steps = None,
     ) -> Runs:
         """Connected superpixels of a clean image, numbered from 0."""
         if "device" in (self.find.__kwdefaults__ or {}) and options.get("device") is None:
             options = {**options, "device": networks.device}
         picture, count = to_uint8(image, mask), as_count(count, "n_segments")
-        return connect(self.find(picture, count, mask, **options), picture, count)
+        return connect(self.find(picture, count, mask, *[steps] * self.takes_steps, **options), picture, count)
 
     def label_map(
         self,
@@ -64,11 +69,15 @@ class Method:
         bands: Sequence[int] | None,
         channel_axis: int | None,
         volume: bool = False,
+        spacing: Sequence[float] | None = None,
         **options: Any,
     ) -> np.ndarray:
         self.check_options(options)
         image, inside = load_masked(source, mask, volume, bands, channel_axis)
-        return self.runs(image, n_segments, inside, options, ImageNetworks(image, inside, None)).paint()
+        if spacing is None and self.takes_steps:
+            spacing = own_spacing(source, volume)
+        steps = None if spacing is None else steps_of(as_spacing(spacing, volume))
+        return self.runs(image, n_segments, inside, options, ImageNetworks(image, inside, None), steps).paint()
 
 
 class LearnedMethod(Method):
@@ -101,9 +110,11 @@ class UserMethod(Method):
         mask: np.ndarray | None,
         options: Mapping[str, Any],
         networks: ImageNetworks,
+        steps: Steps = None,
     ) -> Runs:
         parameters = inspect.signature(self.find).parameters
         wanted = {name: value for name, value in (("n_segments", count), ("mask", mask)) if name in parameters}
+        wanted |= {"spacing": steps} if steps and "spacing" in parameters else {}
         return given_pieces(self.find(image.copy(), **{**wanted, **options}), image, mask, "the method's result")
 
 

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from spixgraph.core.arrays import as_count
 from spixgraph.core.fingerprint import digest
 from spixgraph.core.overlap import Ignore, ignored_labels
+from spixgraph.core.spacing import steps_of
 from spixgraph.datasets.building import Images, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
@@ -27,7 +28,6 @@ from spixgraph.models.layers import CIRCULANT_LAYERS
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.registry import find_task as find_task
 from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.superpixels.seeds import seed_grid
 from spixgraph.training.data.opening import GraphData, Graphs, ImageData
 from spixgraph.training.data.splits import Listed, split_samples
 from spixgraph.training.loop import fit, seed_torch
@@ -230,7 +230,10 @@ def _open(
     if kind.reads != "graphs":
         if recipe.volume:
             raise ValueError("this task takes 2-D images. For volumes, train nodes.")
+        if described and steps_of(recipe.spacing):
+            raise ValueError("this task learns from pixels, and takes no spacing. Resample the images, or train nodes.")
         recipe = replace(recipe, node_features=(), edge_features=(), pre_transform=None, histogram_range=None)
+        recipe = replace(recipe, spacing=None, file_spacing="ignore")
     encoder = replace(
         encoder,
         recipe=recipe,
@@ -254,7 +257,7 @@ def _plan_images(
         return variants
     recipe = images.encoder.recipe
     if getattr(options, "layer", None) in CIRCULANT_LAYERS and recipe.grid_shape is None:
-        grid = seed_grid(images.size_of(train[0]), recipe.n_segments)
+        grid = images.seed_grid_of(train[0])
         images.encoder = replace(images.encoder, recipe=replace(recipe, grid_shape=grid))
     return variants or min(max(_WANTED_GRAPHS // len(train), 1), _MOST_VARIANTS)
 
@@ -266,6 +269,7 @@ def _give_graphs(task: Task, train: Graphs, val: Graphs) -> None:
     task.record = replace(
         task.record,
         recipe=train.settings and train.settings | {"ignore": ignored},
+        training=task.record.training | {"spaced": all("spacing" in train[place] for place in range(len(train)))},
         node_columns=train.columns.node,
         edge_columns=train.columns.edge,
         value_range=ranges[0].over(ranges) if ranges else None,

@@ -11,6 +11,7 @@ from spixgraph.core.color import to_lab
 from spixgraph.core.jit import kernel
 from spixgraph.core.resize import to_working_size
 from spixgraph.core.runs import OUTSIDE, neighbour_offsets
+from spixgraph.core.spacing import sobel_magnitude
 from spixgraph.graph.adjacency import find_edges
 from spixgraph.graph.features.appearance import grey
 from spixgraph.graph.regions import Computed, Regions
@@ -52,9 +53,7 @@ class Boundary:
 
 
 def sobel(regions: Regions) -> Computed:
-    from skimage import filters
-
-    return along_boundaries(regions, filters.sobel(grey(regions))[..., None], ["sobel"])
+    return along_boundaries(regions, sobel_magnitude(grey(regions), regions.steps)[..., None], ["sobel"])
 
 
 def gradient(regions: Regions) -> Computed:

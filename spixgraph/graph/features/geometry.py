@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from spixgraph.core.runs import OUTSIDE, perimeters
+from spixgraph.core.runs import OUTSIDE
 from spixgraph.graph.regions import Computed, Regions
 
 
@@ -29,30 +29,31 @@ def shape(regions: Regions) -> Computed:
     row = np.repeat(np.arange(len(runs.first) - 1), np.diff(runs.first))[inside]
     middle = np.stack([runs.stop[inside] - (lengths + 1) / 2, *np.divmod(row, regions.shape[-2])[::-1]], 1)
     away = middle[:, :axes] - regions.pos[label]
-    faces = perimeters(runs, regions.count)
-    size = regions.area.astype(np.float64)
+    faces, size, steps = regions.perimeters, regions.sizes.astype(np.float64), (regions.steps or (1,) * axes)[::-1]
     columns = {"compactness": 4 * np.pi * size / faces**2 if axes == 2 else 36 * np.pi * size**2 / faces**3}
     for a in range(axes):
         for b in range(a, axes):
             within_run = (lengths**2 - 1) / 12 if a == b == 0 else 0
-            moment = np.bincount(label, lengths * (away[:, a] * away[:, b] + within_run)) / size
+            moment = np.bincount(label, lengths * (away[:, a] * away[:, b] + within_run)) / regions.area
+            # A long pixel counts as a row of the finest ones.
+            moment = moment * (steps[a] * steps[b]) + (a == b) * (steps[a] ** 2 - 1) / 12
             columns[f"moment_{'xyz'[a]}{'xyz'[b]}"] = moment / size ** (2 / axes)
     return np.stack(list(columns.values()), 1), list(columns)
 
 
 def length(regions: Regions) -> Computed:
-    return regions.edge_length[:, None], ("length",)
+    return regions.boundaries[:, None], ("length",)
 
 
 def relative_length(regions: Regions) -> Computed:
     """Boundary length in sides of the average region, which does not change with the image's size."""
-    side = regions.area.mean() ** (1 - 1 / len(regions.shape))
-    return regions.edge_length[:, None] / side, ("relative_length",)
+    side = regions.sizes.mean() ** (1 - 1 / len(regions.shape))
+    return regions.boundaries[:, None] / side, ("relative_length",)
 
 
 def offset(regions: Regions) -> Computed:
     """How far apart the centroids are along each axis, in sides of the average region."""
     source, target = regions.edge_index
-    axes = len(regions.shape)
-    apart = np.abs(regions.pos[source] - regions.pos[target]) / regions.area.mean() ** (1 / axes)
+    axes, pos = len(regions.shape), regions.spaced_pos
+    apart = np.abs(pos[source] - pos[target]) / regions.sizes.mean() ** (1 / axes)
     return apart, ("offset_x", "offset_y", "offset_z")[:axes]

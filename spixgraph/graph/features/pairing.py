@@ -8,7 +8,6 @@ import numpy as np
 from spixgraph.core.arrays import as_bands, check_same_size, clean_image, unit_floats
 from spixgraph.core.jit import kernel, root_of
 from spixgraph.core.resize import WORKING_PIXELS, resized_labels, to_working_size
-from spixgraph.core.runs import perimeters
 from spixgraph.graph.features import appearance
 from spixgraph.graph.features.boundary import along_boundaries
 from spixgraph.graph.regions import Computed, Regions
@@ -35,8 +34,8 @@ def color_difference(regions: Regions) -> Computed:
 
 def contact_rate(regions: Regions) -> Computed:
     """Eq. 7: the boundary's share of the shorter perimeter."""
-    shorter = perimeters(regions.runs, regions.count)[regions.edge_index].min(0)
-    return (regions.edge_length / shorter)[:, None], ("contact_rate",)
+    shorter = regions.perimeters[regions.edge_index].min(0)
+    return (regions.boundaries / shorter)[:, None], ("contact_rate",)
 
 
 def smaller_area(regions: Regions) -> Computed:

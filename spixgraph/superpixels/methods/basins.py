@@ -8,6 +8,7 @@ import numpy as np
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.runs import Runs
+from spixgraph.core.spacing import Steps
 from spixgraph.io.files import PathLike
 from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.models.image_networks import ImageNetworks
@@ -74,6 +75,7 @@ class _Basins(LearnedMethod):
         mask: np.ndarray | None,
         options: Mapping[str, Any],
         networks: ImageNetworks,
+        steps: Steps = None,
     ) -> Runs:
         """Its features may share the network's maps, and its pieces are connected as they come."""
         return self.find(networks, as_count(count, "n_segments"), mask, **options)

@@ -10,6 +10,7 @@ from spixgraph.core.arrays import as_count, as_number
 from spixgraph.core.color import mixing
 from spixgraph.core.lanes import WIDTH
 from spixgraph.core.runs import OUTSIDE, Runs, encode
+from spixgraph.core.spacing import Steps
 from spixgraph.io.inputs import ImageLike, LabelsLike
 from spixgraph.superpixels.kernels.kmeans import cluster, local_contrast
 from spixgraph.superpixels.method import Method
@@ -31,6 +32,7 @@ def slic(
     bands: Sequence[int] | None = None,
     channel_axis: int | None = None,
     volume: bool = False,
+    spacing: Sequence[float] | None = None,
 ) -> np.ndarray:
     """Cut an image into compact, connected superpixels by k-means on colour and position.
 
@@ -49,6 +51,8 @@ def slic(
         bands: The bands to use, numbered from 0. By default all.
         channel_axis: The axis of an array's or a tensor's bands, if it is not the usual one.
         volume: Take the image as `[D, H, W]` or `[D, H, W, C]`, and make supervoxels.
+        spacing: The distance between pixels along (y, x) or (z, y, x), in any one unit. Superpixels are then about
+            square in space. By default a file's own.
 
     Returns:
         Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask. Each superpixel is one connected piece.
@@ -61,14 +65,20 @@ def slic(
         [0, 0, 0, 1, 1, 1, 1, 1]
     """
     return SLIC.label_map(
-        image, n_segments, mask, bands, channel_axis, volume, compactness=compactness, iterations=iterations
+        image, n_segments, mask, bands, channel_axis, volume, spacing, compactness=compactness, iterations=iterations
     )
 
 
 def _find(
-    picture: np.ndarray, count: int, mask: np.ndarray | None, *, compactness: float = 10.0, iterations: int = 5
+    picture: np.ndarray,
+    count: int,
+    mask: np.ndarray | None,
+    steps: Steps = None,
+    *,
+    compactness: float = 10.0,
+    iterations: int = 5,
 ) -> Runs:
-    return _in_mask(picture, count, mask, compactness=compactness, iterations=iterations)
+    return _in_mask(picture, count, mask, steps, compactness=compactness, iterations=iterations)
 
 
 def cluster_features(features: np.ndarray, count: int, mask: np.ndarray | None, weight: float) -> Runs:
@@ -76,12 +86,12 @@ def cluster_features(features: np.ndarray, count: int, mask: np.ndarray | None, 
     return _in_mask(features, count, mask, weight=weight, iterations=8)
 
 
-def _in_mask(picture: np.ndarray, count: int, mask: np.ndarray | None, **options: Any) -> Runs:
+def _in_mask(picture: np.ndarray, count: int, mask: np.ndarray | None, steps: Steps = None, **options: Any) -> Runs:
     if mask is None:
-        return encode(_cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count), **options))
+        return encode(_cells(picture, _NO_MASK, seed_grid(picture.shape[:-1], count, steps), **options))
     box = _bounding_box(mask)
     inside = np.ascontiguousarray(mask[box])
-    grid = seed_grid(inside.shape, masked_count(count, inside))
+    grid = seed_grid(inside.shape, masked_count(count, inside), steps)
     labels = np.full(mask.shape, OUTSIDE, np.int32)
     labels[box] = _cells(np.ascontiguousarray(picture[box]), inside, grid, **options)
     return encode(labels)
@@ -117,4 +127,4 @@ def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
     return tuple(slice(each[0], each[-1] + 1) for each in used)
 
 
-SLIC = Method(_find, version=1, from_grid=_from_grid)
+SLIC = Method(_find, version=1, takes_steps=True, from_grid=_from_grid)

@@ -12,15 +12,17 @@ from torch_geometric.data import Data
 
 from spixgraph.core.fingerprint import digest
 from spixgraph.core.overlap import ignored_labels
+from spixgraph.core.spacing import steps_of
 from spixgraph.datasets.building import build_source, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.datasets.labels import as_remap
 from spixgraph.datasets.naming import split_of
-from spixgraph.datasets.samples import Sample, Source, content_stamp
+from spixgraph.datasets.samples import Sample, Source, content_stamp, with_spacing_of
 from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe_changes import recipe_changes
 from spixgraph.io.files import failure_lines
+from spixgraph.superpixels.seeds import seed_grid
 from spixgraph.training.data.augmentation import Variant
 from spixgraph.training.data.graph_list import GraphList, Item
 from spixgraph.training.data.images import LabelledImages
@@ -54,8 +56,10 @@ class ImageData:
     def for_scoring(self, held_out: Mapping[str, str]) -> list[Listed]:
         return [(each.name, each.split, each.stamp() if each.name in held_out else "") for each in self.source]
 
-    def size_of(self, place: int) -> tuple[int, ...]:
-        return next(islice(self.source, place, None)).load(self.encoder.reading).image.shape[:-1]
+    def seed_grid_of(self, place: int) -> tuple[int, ...]:
+        sample = next(islice(self.source, place, None))
+        size, recipe = sample.load(self.encoder.reading).image.shape[:-1], with_spacing_of(sample, self.encoder.recipe)
+        return seed_grid(size, recipe.n_segments, steps_of(recipe.spacing))
 
     def images(self, *parts: Sequence[int], by_class: bool) -> list[LabelledImages]:
         wanted = {place for part in parts for place in part}
