@@ -392,8 +392,9 @@ class Recipe:
                     f"the recipe uses your function {spec['function']}, and no file holds code. "
                     "In Python, pass the same Recipe again as recipe=, or a transform as pre_transform=."
                 )
-        changes = ({} if "spacing" in record else {"file_spacing": "ignore"}) | changes
-        return cls(**({name: record[name] for name in RECORDED_FIELDS if name in record} | changes))
+        fields = {name: record[name] for name in RECORDED_FIELDS if name in record}
+        fields["file_spacing"] = "use" if "spacing" in record else "ignore"
+        return cls(**{**fields, **changes})
 
 
 def refine_recipe(model: str) -> Recipe:

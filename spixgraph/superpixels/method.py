@@ -69,7 +69,7 @@ class Method:
         bands: Sequence[int] | None,
         channel_axis: int | None,
         volume: bool = False,
-        spacing: Sequence[float] | None = None,
+        spacing: Any = None,
         **options: Any,
     ) -> np.ndarray:
         self.check_options(options)
@@ -113,8 +113,8 @@ class UserMethod(Method):
         steps: Steps = None,
     ) -> Runs:
         parameters = inspect.signature(self.find).parameters
-        wanted = {name: value for name, value in (("n_segments", count), ("mask", mask)) if name in parameters}
-        wanted |= {"spacing": steps} if steps and "spacing" in parameters else {}
+        known = {"n_segments": count, "mask": mask, **({"spacing": steps} if steps else {})}
+        wanted = {name: value for name, value in known.items() if name in parameters}
         return given_pieces(self.find(image.copy(), **{**wanted, **options}), image, mask, "the method's result")
 
 
