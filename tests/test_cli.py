@@ -8,6 +8,7 @@ import pyogrio
 import pytest
 import rasterio
 import shapely
+import tifffile
 from georeferenced import PLACES, placing, save_scene
 from helpers import run_python, save, scene
 from PIL import Image
@@ -143,6 +144,21 @@ def test_an_array_keeps_its_container(suffix, segment, tmp_path):
     assert "would replace the input" in segment(source, "--overwrite", output=source.parent).err
     sg.write_labels(tmp_path / "out" / source.name, [[0]])
     assert "is not a result" in segment(source).err
+
+
+def test_a_volume_keeps_its_spacing_and_has_no_polygons(cli, tmp_path):
+    volume, model = scene(0)[0][:16, :16].transpose(2, 0, 1).repeat(2, 0), tmp_path / "model"
+    tifffile.imwrite(source := tmp_path / "a.tif", volume, imagej=True, metadata={"axes": "ZYX", "spacing": 3})
+    recipe = sg.Recipe(12, volume=True)
+    sg.training.train(
+        "merge", [(source, volume // 128)] * 2, model, recipe=recipe, variants=1, epochs=1, progress=False
+    )
+    arguments = "segment", source, "-o", tmp_path / "out", "--model", model, "--regions", 3
+    assert [cli(*arguments).status, cli(*arguments, "--format", "tif").status] == [0, 0]
+    assert sg.io.read_spacing(tmp_path / "out/a.tif") == (3, 1, 1)
+    expected = sg.Segmenter.from_pretrained(model)(source, n_regions=3)
+    np.testing.assert_array_equal(sg.read_labels(tmp_path / "out/a.tif", volume=True), expected)
+    assert "cannot hold this model's volumes" in cli(*arguments, "--format", "gpkg").err
 
 
 def test_predict_exports_classes_with_their_names_scores_and_colours(cli, scenes, tmp_path):

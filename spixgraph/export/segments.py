@@ -10,11 +10,13 @@ import numpy as np
 from spixgraph.core.arrays import as_labels, check_same_size, size_text, to_numpy
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.runs import OUTSIDE, encode, unique
+from spixgraph.core.spacing import as_spacing, steps_of
 from spixgraph.core.types import ArrayLike
 from spixgraph.graph import features as named_features
 from spixgraph.graph.reading import graph_rows, graph_runs
 from spixgraph.graph.recipe import Spec
 from spixgraph.graph.regions import Regions
+from spixgraph.io.containers import own_spacing
 from spixgraph.io.inputs import ImageLike, LabelsLike, load_image, load_labels, unmasked
 from spixgraph.superpixels.kernels.connect import split_pieces
 
@@ -41,6 +43,8 @@ class Segments:
         scores: Confidences `[N]`, or a map of the labels' shape, which is averaged over each region.
         features: Node features, as for `Recipe`. For a label map the default is "shape", and "color" with an image.
         ignore: Further labels that belong to no region, such as a background's.
+        spacing: The distance between pixels along (y, x) or (z, y, x), which features of shape honour. By default the
+            graph's, or that of the image's file.
 
     Example:
         >>> import spixgraph as sg
@@ -61,14 +65,18 @@ class Segments:
         scores: ArrayLike | None = None,
         features: Sequence[Spec] | None = None,
         ignore: Sequence[int] = (),
+        spacing: Sequence[float] | None = None,
     ) -> None:
         graph: Any = labels if hasattr(labels, "edge_index") else None
         if semantic and (graph is not None or classes is not None):
             raise ValueError("semantic=True takes the classes from a label map. Pass no graph and no classes with it.")
         array = _label_map(labels) if graph is None else graph_runs(graph).paint()
-        self._image = None
+        volume = array.ndim == 3
+        if spacing is None:
+            spacing = own_spacing(image, volume) if graph is None else graph.spacing
+        self._image, self._steps = None, None if spacing is None else steps_of(as_spacing(spacing, volume))
         if image is not None:
-            pixels = load_image(image, array.ndim == 3)
+            pixels = load_image(image, volume)
             check_same_size(array.shape, "label map", pixels.shape[:-1], "image")
             self._image, inside = unmasked(pixels)
             array = array if inside is None else np.where(inside, array, np.int64(OUTSIDE))
@@ -122,7 +130,7 @@ class Segments:
             return columns
         inside = self.runs.label != OUTSIDE
         mask = None if inside.all() else inside.repeat(self.runs.lengths()).reshape(self.runs.shape)
-        regions = Regions(self.runs, self._image, mask)
+        regions = Regions(self.runs, self._image, mask, steps=self._steps)
         columns |= dict(zip("xyz", regions.pos.T, strict=False))
         values, headings = self._x() if self._reads_x else named_features.table(regions, "node", self._features)
         for heading, column in zip(headings, values.T, strict=True):

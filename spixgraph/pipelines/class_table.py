@@ -48,7 +48,7 @@ def _cells(predictor: Predictor, source: Path, bands: Sequence[int] | None, name
     probabilities = predictor.probabilities(source, bands=bands)
     if predictor.record.graph_target == "labels":
         return [f"{each:.4f}" for each in probabilities]
-    return [names[probabilities.argmax()], f"{probabilities.max():.4f}"]
+    return [names[int(probabilities.argmax())], f"{probabilities.max():.4f}"]
 
 
 def _as_text(cell: str) -> str:

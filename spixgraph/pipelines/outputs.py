@@ -12,7 +12,7 @@ from spixgraph.export.georeference import is_georeferenced
 from spixgraph.export.geotiff import write_geotiff
 from spixgraph.export.segments import Segments
 from spixgraph.export.vectors import write_polygons
-from spixgraph.io.containers import write_like
+from spixgraph.io.containers import own_spacing, write_like
 from spixgraph.io.files import PathLike
 from spixgraph.io.images import read_image
 from spixgraph.io.writing import write_labels
@@ -48,7 +48,7 @@ def write_outputs(
             if coco is not None:
                 coco.add(output.name, _segments(model, labels, scores=_scores(spaced, image)), note, output.source)
             elif file_format in REGION_FORMATS:
-                segments = _segments(model, labels, image)
+                segments = _segments(model, labels, image=image, spacing=own_spacing(output.source, volume))
                 write_polygons(output.result, segments, like=output.source, palette=_palette(model), note=note)
             else:
                 _write_map(output, labels, model.record.palette, note)
@@ -82,9 +82,9 @@ def _scores(model: Model, image: np.ndarray) -> np.ndarray | None:
     return model.probabilities(image).max(-1) if isinstance(model, Predictor) and model.classes else None
 
 
-def _segments(model: Model, labels: np.ndarray, image: np.ndarray | None = None, scores: Any = None) -> Segments:
+def _segments(model: Model, labels: np.ndarray, **more: Any) -> Segments:
     names = dict(zip(_classes(model), model.record.class_names, strict=False))
-    return Segments(labels, image, semantic=bool(_classes(model)), names=names, scores=scores)
+    return Segments(labels, semantic=bool(_classes(model)), names=names, **more)
 
 
 def _write_map(output: Output, labels: np.ndarray, palette: list[int] | None, note: str) -> None:

@@ -33,6 +33,12 @@ def test_a_graph_gives_its_labels_and_columns():
     assert list(sg.export.region_table(graph)) == ["label", "area", "x", "y", "x_0", "x_1"]
 
 
+def test_shapes_honour_the_spacing():
+    square, graph = np.zeros((2, 6), int), sg.labels_to_graph(np.zeros((2, 6), int), spacing=(3, 1))
+    for segments in (sg.export.Segments(square, spacing=(3, 1)), sg.export.Segments(graph, features=["shape"])):
+        assert sg.export.region_table(segments)["compactness"] == pytest.approx([np.pi / 4])
+
+
 def test_missing_pixels_belong_to_no_region():
     labels = np.ma.masked_equal(np.array([[0, 0, 1, 2, 3]], np.uint8), 2)
     table = sg.export.region_table(labels, np.array([[np.nan, 1, 2, 3, np.nan]]))
