@@ -8,6 +8,7 @@ import numpy as np
 
 from spixgraph.core.arrays import as_truths, size_text
 from spixgraph.core.fingerprint import digest
+from spixgraph.datasets.naming import composed
 from spixgraph.datasets.palettes import Palette
 from spixgraph.datasets.samples import FileSample, Loaded, Reading
 from spixgraph.graph.targets import IGNORED
@@ -88,6 +89,10 @@ class Annotated:
                 "Use the image that was annotated, or export the annotations again."
             )
         return turn
+
+
+def class_name(written: Any) -> str:
+    return "" if written is None else composed(str(written)).strip()
 
 
 def with_objects(classes: np.ndarray, objects: np.ndarray, void: int | None = None) -> np.ndarray:

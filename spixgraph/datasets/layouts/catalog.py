@@ -2,6 +2,7 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from spixgraph.core.arrays import listed
 from spixgraph.datasets.folders import NO_SPLIT, UNREADABLE, relative_places
-from spixgraph.datasets.naming import composed, furthest
+from spixgraph.datasets.naming import MAP_WORDS, composed, furthest, read_name
 from spixgraph.datasets.pairing import leaves
 from spixgraph.datasets.roles import find_splits
 from spixgraph.datasets.samples import BadSample, Conventions, Sample
@@ -37,6 +38,10 @@ class Request(NamedTuple):
         return self.root
 
 
+def _is_among_maps(path: str) -> bool:
+    return any(read_name(folder).means(MAP_WORDS) for folder in path.split("/")[:-1])
+
+
 class Catalog:
     """A `Source`. A sample's name is its image's path from `root`.
 
@@ -58,7 +63,13 @@ class Catalog:
         self._claimed: set[str] = set()
 
     def location(self, path: str) -> str:
-        return path if os.path.isabs(path) else f"{self.root.location}/{path}"  # noqa: PTH117
+        return f"{self.root.location}/{path}" if path in self.images else str(Path(self.root.location, path))
+
+    def name_of(self, path: str) -> str:
+        """Names become the paths of outputs, so they must not lead out of a folder."""
+        if path in self.images:
+            return path
+        return "/".join(part for part in re.split(r"[/\\]", path) if part not in ("", "..") and not part.endswith(":"))
 
     def split_at(self, path: str) -> str | None:
         """The split that a file's folders name."""
@@ -73,15 +84,22 @@ class Catalog:
                 found[key].append(path)
         return found
 
-    def locate(self, written: str, start: str = "") -> str | None:
+    def spelled(self, path: str) -> str:
+        """A path as the disk has it, where accents may be composed or not."""
+        if path in self.images:
+            return path
+        path = composed(posixpath.normpath(path))
+        return next((each for each in self._by_name.get(path.rpartition("/")[2], ()) if composed(each) == path), path)
+
+    def locate(self, written: str, start: str = "", is_map: bool = False) -> str | None:
         """The image that a file in the folder `start` means. One outside `root` keeps a path that leads there.
 
         Paths are often written on another machine, from another folder, or without their suffix.
         """
-        path = posixpath.normpath(posixpath.join(start, written.replace("\\", "/")))
+        path = self.spelled(posixpath.join(start, written.replace("\\", "/")))
         if path in self.images:
             return path
-        if Path(self.location(path)).is_file():
+        if os.path.isfile(self.location(path)):  # noqa: PTH113  A cell may be too long for a path.
             return path.removeprefix(f"{self.root.location}/")
         parts = [composed(each) for each in PureWindowsPath(written).parts if each != ".."]
         is_foreign, found = bool(PureWindowsPath(written).anchor), defaultdict(list)
@@ -92,6 +110,8 @@ class Catalog:
             if agrees and (shared or is_foreign or len(parts) == 1):  # `masks/a.png` never means `a.png`.
                 found[shared].append(each)
         best = found[max(found)] if found else []
+        if len(best) > 1:  # `a.png` may be in both `images` and `masks`.
+            best = [each for each in best if _is_among_maps(each) == is_map] or best
         if len(best) > 1:
             raise ValueError(f"{written} could be {listed(best)}. Write its whole path.")
         return best[0] if best else None

@@ -1,21 +1,21 @@
 """COCO's instances JSON: as it is published, and as Roboflow and CVAT export it."""
 
 import os
-import posixpath
 import re
 from collections import Counter, defaultdict
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
 from spixgraph.core.arrays import listed
 from spixgraph.core.extras import need
-from spixgraph.datasets.layouts.annotated import BACKGROUND, BACKGROUND_NAMES
+from spixgraph.datasets.layouts.annotated import BACKGROUND, BACKGROUND_NAMES, class_name
 from spixgraph.datasets.layouts.catalog import PLAIN, Catalog, Request
 from spixgraph.datasets.layouts.coco_masks import Annotation, CocoSample, Id, key_of
 from spixgraph.datasets.layouts.text import head, heads, read_typed
-from spixgraph.datasets.naming import GROUND_TRUTH_WORDS, furthest, read_name, stem
+from spixgraph.datasets.naming import GROUND_TRUTH_WORDS, composed, furthest, read_name, stem
 from spixgraph.datasets.samples import Conventions
 from spixgraph.datasets.tree import Folder, scan
 
@@ -32,7 +32,7 @@ class _Image(msgspec.Struct, gc=False):
 
 
 class _Category(msgspec.Struct):
-    id: int
+    id: Annotated[int, msgspec.Meta(lt=2**31 - 1)]
     name: Id = None
     supercategory: Any = None
 
@@ -110,7 +110,9 @@ def _found_files(request: Request) -> tuple[Catalog, list[_File]]:
     error = ValueError(f"{request.path} holds no COCO file. Pass the JSON file, or the folder above it.")
     for name in wanted:
         content = _content(path := Path(catalog.location(name)))
-        split = furthest([read_name(stem(path.name)).hint, catalog.split_at(name)])
+        own = read_name(stem(path.name).removeprefix("instances_").removesuffix(".coco"))
+        is_split = own.split or own.ends_in_hint or len(wanted) > 1  # `test_tubes.json` alone is none.
+        split = furthest([own.hint if is_split else None, catalog.split_at(name)])
         split = split if split in ("train", "val", "test") else None
         # The images of another split may have the same names.
         others = [each for each in root.below() if each.images]
@@ -162,14 +164,17 @@ def _count(place: Path, names: list[str]) -> int:
     by_folder = defaultdict(set)
     for name in names:
         folder, _, file = name.rpartition("/")
-        by_folder[folder].add(file)
-    folders = {f"{place}/{folder}": files for folder, files in by_folder.items()}
-    return sum(len(files.intersection(os.listdir(path))) for path, files in folders.items() if Path(path).is_dir())  # noqa: PTH208
+        by_folder[folder].add(composed(file))
+    count = 0
+    for folder, files in by_folder.items():
+        with suppress(OSError):
+            count += len(files.intersection(map(composed, os.listdir(f"{place}/{folder}"))))  # noqa: PTH208
+    return count
 
 
 def _paths(catalog: Catalog, folder: Path, names: list[str]) -> list[str]:
     start = f"{folder.as_posix()}/".removeprefix(f"{Path(catalog.root.location).as_posix()}/")
-    return [path if (path := start + name) in catalog.images else posixpath.normpath(path) for name in names]
+    return [catalog.spelled(start + name) for name in names]
 
 
 def _labels(contents: list[_Content]) -> tuple[dict[int, str], list[dict[str, int]]]:
@@ -185,9 +190,9 @@ def _labels(contents: list[_Content]) -> tuple[dict[int, str], list[dict[str, in
 
 
 def _categories(content: _Content) -> dict[int, str]:
-    table = {each.id: str(each.id if each.name is None else each.name) for each in content.categories}
+    table = {each.id: class_name(each.name) or str(each.id) for each in content.categories}
     # Roboflow lists the project as category 0, above the classes.
-    is_parent = any(each.id and each.supercategory == table.get(0, ...) for each in content.categories)
+    is_parent = any(each.id and class_name(each.supercategory) == table.get(0, ...) for each in content.categories)
     if is_parent and not any(key_of(each.category_id) == "0" for each in content.annotations):
         del table[0]
     return table
@@ -208,7 +213,9 @@ def _add(catalog: Catalog, file: _File, labels: dict[str, int]) -> None:
             catalog.fail(path, split, f"another image in {file.name} has its id, {key}. Give each its own.")
         else:
             size = image.height, image.width
-            catalog.add(CocoSample(path, split, catalog.location(path), size, annotations.get(key, []), labels))
+            catalog.add(
+                CocoSample(catalog.name_of(path), split, catalog.location(path), size, annotations.get(key, []), labels)
+            )
     notes = [f"these of its images are not there: {listed(missing, 5)}."] if missing else []
     if strays := sorted(annotations.keys() - ids.keys()):
         notes.append(f"it has annotations for image ids that it does not list: {listed(strays, 5)}.")

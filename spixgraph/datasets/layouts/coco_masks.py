@@ -1,6 +1,5 @@
-"""One image's COCO annotations, drawn by pycocotools."""
+"""One image's COCO annotations, as the masks of pycocotools' `annToMask`."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +9,10 @@ import numpy as np
 from spixgraph.core.arrays import size_text
 from spixgraph.core.extras import need
 from spixgraph.datasets.layouts.annotated import Annotated, Maps, Shape, check_points
+from spixgraph.datasets.layouts.rle import decompressed, painted
 from spixgraph.graph.targets import IGNORED
 
 Id = int | float | str | None
-_COMPRESSED = re.compile(r"[0-o]*[0-O]")
 
 
 class Annotation(msgspec.Struct, gc=False):
@@ -67,54 +66,33 @@ class CocoSample(Annotated):
         return label, annotation.iscrowd not in (0, "0", "", None), outline
 
     def maps(self, shape: Shape) -> Maps:
-        coco = need("pycocotools.mask", "coco")
         objects = []
         for number, annotation in enumerate(self.annotations, 1):
             label, is_crowd, outline = self._parsed(annotation)
-            what = f"annotation {annotation.id}"
-            rle = (_checked if isinstance(outline, _Rle) else _from_polygons)(coco, outline, shape, what)
-            if rle is not None:
-                objects.append((not is_crowd, -int(coco.area(rle)), number, label, rle))
-        # RLE runs down the columns, so the maps are painted on their side.
-        dtype = np.int16 if max(len(objects), *self.labels.values(), 0) < 1 << 15 else np.int64
-        classes, instances = np.zeros((2, *shape[::-1]), dtype)
-        for is_single, _, number, label, rle in sorted(objects, key=lambda each: each[:3]):
-            left, top, width, height = map(int, coco.toBbox(rle))
-            box = np.s_[left : left + width, top : top + height]
-            inside = coco.decode(rle).T[box].view(bool)
-            np.copyto(classes[box], label, where=inside)
-            np.copyto(instances[box], number if is_single else IGNORED, where=inside)
-        return Maps(classes.T, instances.T)
+            lengths = _lengths(outline, shape, f"annotation {annotation.id}")
+            objects.append((lengths, label, IGNORED if is_crowd else number))
+        objects.sort(key=lambda each: (each[2] != IGNORED, -each[0][1::2].sum()))
+        return Maps(*painted(shape, objects))
 
 
-def _from_polygons(coco: Any, polygons: Any, shape: Shape, what: str) -> dict[str, Any] | None:
+def _lengths(outline: list[list[float]] | _Rle, shape: Shape, what: str) -> np.ndarray:
+    if not isinstance(outline, _Rle):
+        return _from_polygons(outline, shape, what)
+    if outline.size != shape:
+        raise ValueError(
+            f"{what} has RLE of {size_text(outline.size)}, but the image is {size_text(shape)}. Export it again."
+        )
+    counts = decompressed(outline.counts.encode()).tolist() if isinstance(outline.counts, str) else outline.counts
+    if sum(counts) != (pixels := shape[0] * shape[1]) or min(counts) < 0:
+        raise ValueError(f"{what} has RLE whose runs do not add up to the image's {pixels} pixels. Export it again.")
+    return np.array(counts, np.int64)
+
+
+def _from_polygons(polygons: list[list[float]], shape: Shape, what: str) -> np.ndarray:
     for each in polygons:
         if len(each) % 2:
             raise ValueError(f"{what} has a polygon of {len(each)} numbers. Write an x and a y for each point.")
         check_points(np.array(each), shape, what)
     polygons = [each for each in polygons if len(each) > 4]  # The others have no area, and would be read as boxes.
-    return coco.merge(coco.frPyObjects(polygons, *shape)) if polygons else None
-
-
-def _checked(coco: Any, outline: Any, shape: Shape, what: str) -> dict[str, Any]:
-    """pycocotools leaves the pixels after the last run uninitialised, so the runs must cover the image."""
-    if outline.size != shape:
-        raise ValueError(
-            f"{what} has RLE of {size_text(outline.size)}, but the image is {size_text(shape)}. Export it again."
-        )
-    counts, pixels = outline.counts, shape[0] * shape[1]
-    rle = {"size": list(shape), "counts": counts}
-    if isinstance(counts, list):
-        if sum(counts) == pixels and min(counts) >= 0:
-            return coco.frPyObjects(rle, *shape)
-    elif _COMPRESSED.fullmatch(counts) and _fits(coco, counts, pixels) and not _fits(coco, counts, pixels - 1):
-        return rle
-    raise ValueError(f"{what} has RLE whose runs do not add up to the image's {pixels} pixels. Export it again.")
-
-
-def _fits(coco: Any, counts: str, pixels: int) -> bool:
-    try:
-        coco.decode({"size": [pixels, 1], "counts": counts})
-    except ValueError:
-        return False
-    return True
+    coco = need("pycocotools.mask", "coco")
+    return decompressed(coco.merge(coco.frPyObjects(polygons, *shape))["counts"] if polygons else b"")

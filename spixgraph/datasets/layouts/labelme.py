@@ -12,7 +12,15 @@ import msgspec
 import numpy as np
 from PIL import Image, ImageDraw
 
-from spixgraph.datasets.layouts.annotated import BACKGROUND, BACKGROUND_NAMES, Annotated, Maps, Shape, check_points
+from spixgraph.datasets.layouts.annotated import (
+    BACKGROUND,
+    BACKGROUND_NAMES,
+    Annotated,
+    Maps,
+    Shape,
+    check_points,
+    class_name,
+)
 from spixgraph.datasets.layouts.catalog import Catalog, Request
 from spixgraph.datasets.layouts.text import head, heads, read_lines, read_typed
 from spixgraph.datasets.naming import furthest, stem
@@ -82,7 +90,7 @@ class LabelMeSample(Annotated):
         classes, instances = np.zeros((2, *shape), np.int32)
         objects: dict[Any, int] = {}
         for number, each in enumerate(_content(self.file).shapes, 1):
-            if (label := self.labels.get(str(each.label))) is None:
+            if (label := self.labels.get(class_name(each.label))) is None:
                 raise ValueError(f"its shape {number} has the label {each.label!r}. Add that to labels.txt.")
             inside = _drawn(each, shape, f"its shape {number} ({each.label})")
             instance = number if each.group_id is None else objects.setdefault((label, each.group_id), number)
@@ -124,8 +132,12 @@ def _drawn(each: _Shape, shape: Shape, what: str) -> np.ndarray:
     return np.asarray(canvas).view(bool)
 
 
+def is_labelme(start: str) -> bool:
+    return bool(_KEY.search(start))
+
+
 def recognise(root: Folder) -> bool:
-    return any(_KEY.search(start) for folder in root.below() for _, start in heads(folder, ".json"))
+    return any(is_labelme(start) for folder in root.below() for _, start in heads(folder, ".json"))
 
 
 def read(request: Request) -> Catalog:
@@ -134,7 +146,7 @@ def read(request: Request) -> Catalog:
     for folder in catalog.root.below():
         beside = {stem(file): folder.prefix + file for file in reversed(folder.images)}
         for file in folder.ending_in(".json"):
-            if _KEY.search(head(f"{folder.location}/{file}")):
+            if is_labelme(head(f"{folder.location}/{file}")):
                 found.append(_entry(catalog, folder.prefix + file, beside.get(stem(file))))
     samples = [each for each in found if each is not None]
     names = _listed_names(catalog.root) or sorted({name for each in samples for name in each.labels})
@@ -163,10 +175,10 @@ def _entry(catalog: Catalog, file: str, beside: str | None) -> LabelMeSample | N
         return None
     size = (content.image_height, content.image_width) if content.image_height and content.image_width else None
     name, split = image if image in catalog.images else file, furthest([split, catalog.split_at(image or file)])
-    labels = dict.fromkeys(sorted({str(each.label) for each in content.shapes}), 0)
+    labels = dict.fromkeys(sorted({class_name(each.label) for each in content.shapes}), 0)
     return LabelMeSample(str(name), split, catalog.location(image or file), location, size, labels)
 
 
 def _listed_names(root: Folder) -> list[str]:
     folder = next((each for each in root.below() if "labels.txt" in each.files), None)
-    return read_lines(f"{folder.location}/labels.txt") if folder else []
+    return list(map(class_name, read_lines(f"{folder.location}/labels.txt"))) if folder else []

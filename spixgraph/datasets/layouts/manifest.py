@@ -1,12 +1,16 @@
 """A CSV file that lists images with their masks, splits, classes, labels or numbers."""
 
+import re
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 from spixgraph.core.arrays import listed
+from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.layouts import table
 from spixgraph.datasets.layouts.catalog import Catalog, Columns, Request
 from spixgraph.datasets.layouts.table import column_key
+from spixgraph.datasets.layouts.text import head
 from spixgraph.datasets.naming import composed, split_of
 from spixgraph.datasets.samples import Conventions, FileSample
 from spixgraph.datasets.tree import Folder, scan
@@ -25,7 +29,10 @@ _TARGETS = ("label", "labels", "numbers")
 
 
 def recognise(root: Folder) -> bool:
-    return any(file.lower() in ("manifest.csv", "manifest.tsv") for file in root.files)
+    starts = (
+        head(f"{root.location}/{file}") for file in root.files if file.lower() in ("manifest.csv", "manifest.tsv")
+    )
+    return any(re.search("image|img|file|path", start.partition("\n")[0], re.IGNORECASE) for start in starts)
 
 
 def read(request: Request) -> Catalog:
@@ -35,10 +42,12 @@ def read(request: Request) -> Catalog:
     usual = _USUAL | ({"mask": "depth depth_path depth_file"} if request.depth else {})
     image = _names(request.columns.get("image", usual["image"].split()))
     header, rows = table.read_table(path, [column_key(each) for each in image])
+    if not rows:
+        raise ValueError(f"{path} has a header and no rows. Write a row for each image.")
     manifest = _Manifest(Catalog(request, request.root or scan(path.parent)), path, header, rows, request, usual)
     for line, row in rows:
         manifest.add(line, row)
-    manifest.catalog.has_truths = "mask" in manifest.places
+    manifest.catalog.has_truths = "mask" in manifest.places or bool(manifest.paired)
     return manifest.catalog.finish(Conventions("csv"), lambda _: f"images that {path.name} does not list")
 
 
@@ -78,6 +87,21 @@ def _places(path: Path, header: list[str], columns: Columns, usual: dict[str, st
     return places
 
 
+def _paired(catalog: Catalog, request: Request, places: dict[str, list[int]]) -> dict[str, str]:
+    """Each image's label map as the folders give it, for a manifest that has no column of them."""
+    if "mask" in places and request.masks:
+        raise ValueError("the manifest has a column of masks, and --masks names others. Drop one of the two.")
+    if "mask" in places or not (request.masks or request.root or places.keys().isdisjoint(_TARGETS)):
+        return {}
+    start, samples = f"{catalog.root.location}/", []
+    with nullcontext() if request.masks else suppress(ValueError):  # The folders need no layout of their own.
+        samples = [each for each in FolderSource(start, request.masks, request.depth) if isinstance(each, FileSample)]
+    found = {each.image.removeprefix(start): each.truth.removeprefix(start) for each in samples if each.truth}
+    if request.masks and not found:
+        raise ValueError(f"no label map in {request.masks} pairs with an image. List them in a column named mask.")
+    return found
+
+
 class _Manifest:
     def __init__(
         self,
@@ -90,6 +114,7 @@ class _Manifest:
     ) -> None:
         self.catalog, self.file, self.header, self.depth = catalog, path.name, header, request.depth
         self.places = _places(path, header, request.columns, usual)
+        self.paired = _paired(catalog, request, self.places)
         for _, row in rows:
             row += [""] * (len(header) - len(row))  # Some writers drop the empty cells at a row's end.
         numbers = [row[place] for _, row in rows for place in self.places.get("numbers", ())]
@@ -110,9 +135,11 @@ class _Manifest:
         try:
             image = self._located(cells["image"], "image")
             catalog.claim(image)
-            name = cells.get("name") or _inside(image)
+            name = catalog.name_of(cells.get("name") or image)
             split = split if "split" in cells else catalog.split_at(image)
-            mask = self._located(cells["mask"], "mask") if "mask" in cells else None
+            mask = self._located(cells["mask"], "mask") if "mask" in cells else self.paired.get(image)
+            if self.paired and mask is None:
+                raise ValueError("it has no label map of its name. Give it one, or list the masks in a column.")
             catalog.claim(mask or image)
             if any(row[len(self.header) :]):
                 raise ValueError("it has more cells than the header. Put quotes around a cell that has a comma.")
@@ -122,7 +149,7 @@ class _Manifest:
             catalog.fail(name, split, f"line {line} of {self.file}: {error}")
 
     def _located(self, written: str, role: str) -> str:
-        if not written or (path := self.catalog.locate(written)) is None:
+        if not written or (path := self.catalog.locate(written, is_map=role == "mask")) is None:
             raise ValueError(f"its {role} {written[:200]!r} is not there. Write its path from the manifest's folder.")
         return path
 
@@ -135,8 +162,3 @@ class _Manifest:
             return tuple(column for column, cell in cells.items() if table.as_truth(cell, column))
         cell = next(iter(cells.values()), "")
         return table.as_labels(cell) if role == "labels" else composed(cell) or None
-
-
-def _inside(path: str) -> str:
-    """Names become the paths of outputs, so they must not lead out of a folder."""
-    return "/".join(part for part in path.split("/") if part not in ("", "..") and not part.endswith(":"))

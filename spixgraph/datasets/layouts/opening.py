@@ -1,12 +1,12 @@
 """Choose a source's reader."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.layouts import cityscapes, coco, labelme, lrgb, manifest, sbd, vectors, voc, yolo
 from spixgraph.datasets.layouts.catalog import PLAIN, Columns, Request
-from spixgraph.datasets.layouts.text import heads
+from spixgraph.datasets.layouts.text import head, heads
 from spixgraph.datasets.samples import Source
 from spixgraph.datasets.tree import Folder, scan
 from spixgraph.io.files import PathLike
@@ -50,11 +50,13 @@ def open_layout(
     """
     if layout is not None and layout not in LAYOUTS:
         raise ValueError(f"layout is {layout!r}. Pass one of {', '.join(LAYOUTS)}.")
+    if not Path(path).exists():
+        raise FileNotFoundError(f"{path} is not a folder or a file.")
     request = Request(
         Path(path).absolute(), None, None if masks is None else Path(masks).absolute(), columns or {}, depth
     )
     if layout is None and request.masks is not None:
-        layout = "coco" if coco.is_file(request.masks) else "vectors" if vectors.is_given(request.masks) else "folders"
+        layout = _of_masks(request.path, request.masks)
     if layout != "folders" and not request.path.is_file():
         request = request._replace(root=scan(Path(path).absolute()))
     if layout is None and request.root is not None:
@@ -72,7 +74,7 @@ def open_layout(
 def _check(request: Request, layout: str) -> None:
     for option, is_given, layouts in (
         ("--column", request.columns, ("csv", "vectors")),
-        ("--masks", request.masks, ("folders", "coco", "vectors")),
+        ("--masks", request.masks, ("folders", "coco", "csv", "vectors")),
         ("training on depth", request.depth, ("folders", "csv")),
     ):
         if is_given and layout not in layouts:
@@ -81,7 +83,17 @@ def _check(request: Request, layout: str) -> None:
             )
 
 
+def _of_masks(path: Path, masks: Path) -> str:
+    if coco.is_file(masks):
+        return "coco"
+    if vectors.is_given(masks):
+        return "vectors"
+    return _of_file(path) if path.is_file() else "folders"
+
+
 def _of_file(path: Path) -> str:
+    if path.suffix.lower() == ".json" and labelme.is_labelme(head(path)):
+        return "labelme"
     for layout, suffixes in _BY_SUFFIX.items():
         if path.name.lower().endswith(suffixes):
             return layout
@@ -100,7 +112,7 @@ def _named_by_columns(request: Request) -> str | None:
     return "csv" if request.columns and any(root.ending_in(manifest.SUFFIXES)) else None
 
 
-def _recognised(root: Folder, layouts: dict[str, Callable[[Folder], bool]], path: PathLike) -> str | None:
+def _recognised(root: Folder, layouts: Mapping[str, Callable[[Folder], bool]], path: PathLike) -> str | None:
     found = [layout for layout, recognise in layouts.items() if recognise(root)]
     if len(found) > 1:
         raise ValueError(f"{path} has the files of {' and '.join(found)}. Choose one, as in --layout {found[0]}.")

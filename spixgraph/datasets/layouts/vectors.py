@@ -1,6 +1,7 @@
 """Georeferenced rasters, labelled by the points, lines and polygons of vector files in any projection."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 
 from spixgraph.core.arrays import listed
 from spixgraph.core.extras import need
-from spixgraph.datasets.layouts.annotated import Annotated, Maps, Shape
+from spixgraph.datasets.layouts.annotated import Annotated, Maps, Shape, class_name
 from spixgraph.datasets.layouts.catalog import PLAIN, Catalog, Request
 from spixgraph.datasets.naming import map_word, stem
 from spixgraph.datasets.samples import Conventions
@@ -19,6 +20,7 @@ from spixgraph.graph.targets import IGNORED
 from spixgraph.io.files import IMAGE_SUFFIXES, naming, walk
 
 SUFFIXES = (".shp", ".gpkg", ".geojson", ".geojsonl", ".fgb", ".gml", ".kml", ".kmz", ".tab", ".mif")
+_RASTERS = ("tif", "tiff", ".jp2")
 _USUAL = "class class_name classname label category landcover land_cover class_id classid classvalue".split()
 
 
@@ -73,8 +75,13 @@ def is_given(masks: Path) -> bool:
 
 def recognise(root: Folder) -> bool:
     """An outline of the study area, which has no classes, does not count."""
-    files = [] if root.is_empty else files_in(root)
-    return any(_attribute(fields, None) for file in files for _, fields in _fields(file))
+    files = files_in(root)
+    if files and any(name.lower().endswith(_RASTERS) for folder in root.below() for name in folder.images):
+        for file in files:
+            with suppress(ValueError):  # Other programs use these suffixes too.
+                if any(_attribute(fields, None) for _, fields in _fields(file)):
+                    return True
+    return False
 
 
 def _fields(file: Path) -> list[tuple[str, list[str]]]:
@@ -160,7 +167,7 @@ def _layers(catalog: Catalog, files: list[Path], column: Any) -> list[_Layer]:
 def _class(value: Any) -> int | str | None:
     if isinstance(value, float):  # Whole numbers are read as floats where some are missing.
         return None if np.isnan(value) else int(value) if value.is_integer() else str(value)
-    return value if value is None or type(value) is int else str(value).strip() or None
+    return value if value is None or type(value) is int else class_name(value) or None
 
 
 def _labels(classes: set[Any]) -> dict[Any, int]:
@@ -189,7 +196,10 @@ def _label_rasters(grids: dict[str, _Grid], files: list[Path]) -> set[str]:
 def _shapes(grid: _Grid, layers: list[_Layer], labels: dict[Any, int]) -> tuple[tuple[str, int], ...]:
     """What lies on a raster, from the largest to the smallest."""
     shapely, (height, width) = need("shapely", "geo"), grid.shape
-    outline = shapely.Polygon([grid.transform * each for each in ((0, 0), (width, 0), (width, height), (0, height))])
+    corners = need("rasterio.transform", "geo").xy(
+        grid.transform, [0, 0, height, height], [0, width, width, 0], offset="ul"
+    )
+    outline = shapely.Polygon(np.column_stack(corners))
     found = []
     for layer in layers:
         if bool(layer.crs) != bool(grid.crs):
@@ -197,12 +207,9 @@ def _shapes(grid: _Grid, layers: list[_Layer], labels: dict[Any, int]) -> tuple[
             raise ValueError(f"{lacking} has no projection, so the labels cannot be placed. Set one with {advice}.")
         with naming(f"{layer.name} in the raster's projection"):
             near, shapes = _near(layer, outline, grid.crs)
-        found += [(shape, labels[layer.classes[index]]) for index, shape in zip(near, shapes, strict=True)]
-    found = [
-        (-shape.area, -shape.length, shape.wkb_hex, label)
-        for shape, label in found
-        if outline.intersects(shape.envelope)
-    ]
+        for index, shape in zip(near, shapes, strict=True):
+            if outline.intersects(shape.envelope):
+                found.append((-shape.area, -shape.length, shape.wkb_hex, labels[layer.classes[index]]))
     return tuple(each[2:] for each in sorted(found))
 
 

@@ -151,7 +151,7 @@ def _legend(home: Folder) -> tuple[list[str], Palette, bool]:
     """The classes' names and colours, and whether the colours say which class a pixel has."""
     if "labelmap.txt" in home.files:
         path = f"{home.location}/labelmap.txt"
-        names, palette = [], []
+        names, palette = list[str](), list[int]()
         for line in (each for each in read_lines(path) if not each.startswith("#")):
             if not (found := _LABEL_MAP_LINE.fullmatch(line)) or max(map(int, found.groups()[1:4])) > 255:
                 raise ValueError(f"{path} has the line {line!r}. Write a name and a colour, as in cat:64,0,0.")

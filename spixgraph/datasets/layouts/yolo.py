@@ -65,7 +65,7 @@ def _area(points: np.ndarray) -> float:
 
 def _lines(root: Folder) -> list[re.Match[str]]:
     """The lines that begin each folder's first few label files."""
-    found = []
+    found: list[re.Match[str]] = []
     for folder in root.below():
         for file, start in heads(folder, ".txt"):
             if _LINE.match(start) and ("labels" in folder.location.lower() or stem(file) in map(stem, folder.images)):
