@@ -100,8 +100,8 @@ def labels_to_graph(
         inside = as_mask(known if inside is None else inside & known, array.shape)
     pixels = None
     if image is None:
-        geometric = {"node_features": ("centroid", "area"), "edge_features": ("length",)}
-        recipe = recipe.changed(**(geometric | fields))
+        geometric: GraphFields = {"node_features": ("centroid", "area"), "edge_features": ("length",)}
+        recipe = recipe.changed(**geometric | fields)
     else:
         pixels = load_image(image, recipe.volume, recipe.selected_bands, recipe.channel_axis)
         check_same_size(array.shape, "label map", pixels.shape[:-1], "image")
