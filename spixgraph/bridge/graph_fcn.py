@@ -18,15 +18,38 @@ _WIDTH = 64
 
 
 class GraphFCN(FCN):
-    """HCFCN-32s whose second level of clusters, at stride 16, is a graph. Arguments are those of `FCN`.
+    """HCFCN-32s whose second level of clusters, at stride 16, is a graph.
 
     Each node pools the head's features and conv3_x's, and three dilated `OffsetConv`s refine its logits.
+
+    Args:
+        num_outputs, backbone, seeds, deformable, bands, download, backbone_folder: As for `models.FCN`.
+        levels: How many downsampling steps cluster: 2 to 4.
+
+    Example:
+        >>> import torch
+        >>> import spixgraph as sg
+        >>> network = sg.pipelines.GraphFCN(5, backbone="resnet10t", download=False).eval()
+        >>> network(torch.rand(1, 3, 64, 64)).shape
+        torch.Size([1, 5, 64, 64])
     """
 
-    def __init__(self, num_outputs: int, *, levels: int = 2, **options: Any) -> None:
+    def __init__(
+        self,
+        num_outputs: int,
+        *,
+        backbone: str = "resnet18.a1_in1k",
+        levels: int = 2,
+        seeds: str = "block",
+        deformable: bool = False,
+        bands: int = 3,
+        download: bool = True,
+        backbone_folder: str | None = None,
+    ) -> None:
         if levels < 2:
             raise ValueError(f"levels is {levels}. The graph head needs at least 2.")
-        super().__init__(num_outputs, "hcfcn32s", levels=levels, **options)
+        chosen = backbone, levels, seeds, deformable, bands
+        super().__init__(num_outputs, "hcfcn32s", *chosen, download=download, backbone_folder=backbone_folder)
         self.narrow = nn.Conv2d(self.channels, _WIDTH, 1)
         self.detail = conv_norm_relu(self.encoder.channels[1], _WIDTH, 1)
         self.norms = nn.ModuleList(nn.LayerNorm(_WIDTH) for _ in DILATIONS)
