@@ -67,6 +67,7 @@ class Update:
         self.place = source.place(store.folder) if hasattr(source, "place") else None
         self.report, self.gone = BuildReport(), list[str]()
         self.replacing = self.changing = self.new_settings = False
+        self.is_first_pass = False  # Over a store that this build has emptied, so nothing needs looking up.
         self.encoder, self.made = encoder, ""
         self.schema: Schema | None = None  # Once the images have settled it.
         self.same_graphs: Schema | None = None  # The stored schema, if only the `pre_transform` is new.
@@ -77,6 +78,7 @@ class Update:
         self._compare(overwrite)
         while not self._encode_missing():
             self.report = BuildReport(removed=self.report.removed)
+            self.is_first_pass = False
             self.bar.reset()
         if self.schema is None:  # Not one image was usable, so nothing takes the old dataset's place.
             if len(store) == 0:
@@ -227,7 +229,7 @@ class Update:
 
     def _stored(self, name: str) -> Row | None:
         try:
-            row_id = None if self.replacing else self.store.id_of(name)
+            row_id = None if self.replacing or self.is_first_pass else self.store.id_of(name)
             return None if row_id is None else self.store.read(row_id, BLOB_TABLES)
         except DamageError:
             return None
@@ -240,7 +242,8 @@ class Update:
             self.report.failed[sample.name] = outcome
         else:
             self._begin_changes()
-            self.store.remove(sample.name)
+            if not self.is_first_pass:
+                self.store.remove(sample.name)
             graph_class = json.dumps(sample.graph_class)
             self.store.add(Row(sample.name, job.stamp, sample.split, graph_class, self.made, outcome.record))
             self.report.built += 1
@@ -261,6 +264,7 @@ class Update:
             return
         if self.replacing:
             self.store.reset()
+            self.is_first_pass = True
         if self.replacing or self.new_settings:
             self.store.set("settings", self.settings)
             self.store.set("identity", uuid.uuid4().hex)

@@ -290,7 +290,8 @@ class Recipe:
             image = to_uint8(image, mask)
         if self.value_range is not None:
             self.value_range.check(ValueRange.of(image, mask), "the image's")
-        found, wanted = image.shape[-1], len(self.bands) if isinstance(self.bands, Sequence) else self.bands
+        found, wanted = image.shape[-1], self.bands
+        wanted = wanted if wanted is None or isinstance(wanted, int) else len(wanted)
         if wanted is None or wanted == found:
             return image
         if (found, wanted) != (1, 3):

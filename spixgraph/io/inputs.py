@@ -45,7 +45,9 @@ def unmasked(image: np.ndarray, mask: LabelsLike | None = None) -> tuple[np.ndar
 
 def missing_pixels(image: np.ndarray) -> np.ndarray | None:
     """Where any band is masked or NaN, if anywhere."""
-    missing: Any = np.ma.getmaskarray(image).any(-1) if np.ma.is_masked(image) else None
+    missing: Any = (
+        np.ma.getmaskarray(image).any(-1) if type(image) is not np.ndarray and np.ma.is_masked(image) else None
+    )
     if has_nan(values := np.asarray(image)):
         missing = np.isnan(values).any(-1) | (False if missing is None else missing)
     return missing
@@ -55,6 +57,14 @@ def load_image(
     source: ImageLike, volume: bool = False, bands: Sequence[int] | None = None, channel_axis: int | None = None
 ) -> np.ndarray:
     """A channels-last array, which is a masked one where the source marks pixels as missing."""
+    if (
+        type(source) is np.ndarray
+        and channel_axis is None
+        and source.ndim == 3
+        and source.shape[-1] <= 4
+        and not volume
+    ):
+        return select_bands(as_bands(source), bands)  # The checks below would take 3% of a thumbnail's time.
     if isinstance(source, str | os.PathLike):
         return as_bands(read_image(source, volume=volume, bands=bands, channel_axis=channel_axis), volume)
     if isinstance(source, Image.Image):

@@ -81,7 +81,8 @@ def compute(regions: Regions, kind: str, spec: str | Callable[..., Any]) -> Comp
     if not isinstance(spec, str):
         return _from_user(regions, kind, spec)
     if spec not in regions.computed:
-        feature, arguments = parse(kind, spec)
+        plain = FEATURES[kind].get(spec)
+        feature, arguments = (plain, ()) if plain and plain.argument is None else parse(kind, spec)
         regions.computed[spec] = feature.compute(regions, *arguments)
     return regions.computed[spec]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from spixgraph.core.arrays import as_count
-from spixgraph.core.runs import Runs
+from spixgraph.core.runs import OUTSIDE, Runs, encode
 from spixgraph.core.spacing import Steps
 from spixgraph.io.files import PathLike
 from spixgraph.io.inputs import ImageLike, LabelsLike
@@ -40,7 +40,7 @@ def basins(
         device: Where the network runs. By default CUDA where there is one.
 
     Returns:
-        Labels `[H, W]` from 0 to N-1, and -1 outside the mask.
+        Labels `[H, W]` from 0 to N-1 in reading order, and -1 outside the mask.
 
     Example:
         >>> import spixgraph as sg
@@ -49,7 +49,11 @@ def basins(
         >>> sg.superpixels.basins(image, 100).shape == image.shape[:2]
         True
     """
-    return BASINS.label_map(image, n_segments, mask, bands, channel_axis, model=model, device=device)
+    labels = BASINS.label_map(image, n_segments, mask, bands, channel_axis, model=model, device=device)
+    runs = encode(labels)
+    found, first = np.unique(runs.label, return_index=True)
+    in_reading_order = np.append(first[found >= 0].argsort().argsort(), OUTSIDE)
+    return runs.relabelled(in_reading_order[runs.label]).paint()
 
 
 def _find(
