@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/spixgraph demo
 
+# Two processes of one thread each take half as long as one process of two.
 test: .venv/installed
-	$(BIN)/pytest $(TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile $(TESTS)
 
 # Numba's cache does not tell checked code from unchecked, so this gets an empty one. Training adds time and no kernel.
 bounds: .venv/installed

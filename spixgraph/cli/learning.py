@@ -118,6 +118,8 @@ def evaluate(
     binarize: options.Binarize = False,
     palette: options.Palette = None,
     bands: options.Bands = None,
+    channel_axis: options.ChannelAxis = None,
+    spacing: options.Spacing = None,
     network: options.Network = None,
     strict: options.Strict = True,
     as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
@@ -129,6 +131,7 @@ def evaluate(
 
     choices = options.source_options(masks, layout, column, ignore, remap) | {"network": options.function(network)}
     choices |= {"bands": options.numbers(bands, "--bands"), "binarize": binarize or None, "palette": palette}
+    choices |= {"channel_axis": channel_axis, "spacing": options.spacing(spacing)}
     metrics = evaluation.evaluate(
         model, data, split=split, backbone_folder=backbone_folder, device=device, strict=strict, **choices
     )

@@ -66,6 +66,13 @@ def numbers(text: str | None, option: str) -> list[int] | None:
         raise ValueError(f"{option} is {text!r}. Pass whole numbers with commas, such as 0,1,2.") from None
 
 
+def spacing(text: str | None) -> list[float] | None:
+    try:
+        return None if text is None else [float(each) for each in text.split(",")]
+    except ValueError:
+        raise ValueError(f"--spacing is {text!r}. Pass numbers with commas, as in 40,4,4.") from None
+
+
 def source_options(
     masks: Path | None, layout: str | None, columns: list[str] | None, ignore: str | None, remap: str | None
 ) -> dict[str, Any]:
@@ -133,10 +140,7 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
     if "bands" in changes:
         changes["bands"] = numbers(changes["bands"], "--bands")
     if "spacing" in changes:
-        try:
-            changes["spacing"] = [float(each) for each in changes["spacing"].split(",")]
-        except ValueError:
-            raise ValueError(f"--spacing is {changes['spacing']!r}. Pass numbers with commas, as in 40,4,4.") from None
+        changes["spacing"] = spacing(changes["spacing"])
     if "backbone_folder" in changes:
         changes["backbone_folder"] = str(changes["backbone_folder"])
     recipe = Recipe.named(name, **changes)

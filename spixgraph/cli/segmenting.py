@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option, echo
 
+from spixgraph.cli import options
 from spixgraph.cli.options import BackboneFolder, Bands, Device, Network, Output, Overwrite, Strict, function, numbers
 
 Images = Annotated[list[Path], Argument(help="Image files, or folders of them.")]
@@ -26,6 +27,8 @@ def segment(
     file_format: Format = None,
     coco_ids: CocoIds = None,
     bands: Bands = None,
+    channel_axis: options.ChannelAxis = None,
+    spacing: options.Spacing = None,
     network: Network = None,
     strict: Strict = True,
     backbone_folder: BackboneFolder = None,
@@ -40,7 +43,7 @@ def segment(
     check_cut(threshold, regions, min_size)
     segmenter = Segmenter.from_pretrained(
         model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
-    )
+    ).for_source(channel_axis, options.spacing(spacing))
     chosen, cut = numbers(bands, "--bands"), {"threshold": threshold, "n_regions": regions, "min_size": min_size}
     _report(*write_outputs(segmenter, images, output, overwrite, chosen, file_format, coco_ids, **cut), output)
 
@@ -52,6 +55,8 @@ def predict(
     file_format: Format = None,
     coco_ids: CocoIds = None,
     bands: Bands = None,
+    channel_axis: options.ChannelAxis = None,
+    spacing: options.Spacing = None,
     network: Network = None,
     strict: Strict = True,
     backbone_folder: BackboneFolder = None,
@@ -65,7 +70,7 @@ def predict(
 
     predictor = Predictor.from_pretrained(
         model, backbone_folder=backbone_folder, device=device, network=function(network), strict=strict
-    )
+    ).for_source(channel_axis, options.spacing(spacing))
     chosen = numbers(bands, "--bands")
     if predictor.record.network.get("whole_graphs") and predictor.classes:
         if file_format or coco_ids:

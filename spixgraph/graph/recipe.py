@@ -244,8 +244,8 @@ class Recipe:
             spacing = own_spacing(image, self.volume)
             if spacing is None and self.file_spacing == "require":
                 raise ValueError(
-                    "the model learned from images with a spacing, and this one states none. Pass spacing= in Python, "
-                    "or a file that has it, or strict=False (--no-strict) to take all axes as alike."
+                    "the model learned from images with a spacing, and this one states none. Pass spacing= "
+                    "(--spacing), or a file that has it, or strict=False (--no-strict) to take all axes as alike."
                 )
         return self if spacing is None else replace(self, spacing=spacing)
 

@@ -38,17 +38,19 @@ def write_outputs(
     _check_format(model, file_format, coco_ids)
     outputs = plan_outputs(inputs, folder, overwrite, model.file_suffix, file_format)
     coco = CocoFile(outputs[0].result, coco_ids) if file_format == "coco" else None
-    failed, volume = {}, model.recipe.volume
+    failed, volume, axis = {}, model.recipe.volume, model.recipe.channel_axis
     bands, model = model.recipe.selected_bands if bands is None else bands, model.for_loaded_images()
     for output in tqdm(outputs, unit="image", disable=len(outputs) == 1):
         try:
-            image, note = read_image(output.source, volume=volume, bands=bands), note_for(output.source)
-            spaced = model.for_image(output.source)
+            image = read_image(output.source, volume=volume, bands=bands, channel_axis=axis)
+            note, spaced = note_for(output.source), model.for_image(output.source)
             labels = spaced(image, **cut)
             if coco is not None:
                 coco.add(output.name, _segments(model, labels, scores=_scores(spaced, image)), note, output.source)
             elif file_format in REGION_FORMATS:
-                segments = _segments(model, labels, image=image, spacing=own_spacing(output.source, volume))
+                segments = _segments(
+                    model, labels, image=image, spacing=model.recipe.spacing or own_spacing(output.source, volume)
+                )
                 write_polygons(output.result, segments, like=output.source, palette=_palette(model), note=note)
             else:
                 _write_map(output, labels, model.record.palette, note)

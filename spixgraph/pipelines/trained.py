@@ -157,6 +157,13 @@ class TrainedModel:
         model.recipe = recipe
         return model
 
+    def for_source(self, channel_axis: int | None, spacing: Sequence[float] | None) -> Self:
+        # This model for files whose axes or spacing the user has stated.
+        model = copy.copy(self if spacing is None else self.for_image(None, spacing))
+        if channel_axis is not None:
+            model.recipe = replace(model.recipe, channel_axis=channel_axis)
+        return model
+
     def for_loaded_images(self) -> Self:
         # This model for arrays whose bands are chosen already, and come last.
         model = copy.copy(self)

@@ -37,6 +37,7 @@ def evaluate(
     palette: Literal["indices", "colors"] | None = None,
     bands: Sequence[int] | None = None,
     channel_axis: int | None = None,
+    spacing: Sequence[float] | None = None,
     backbone_folder: PathLike | None = None,
     device: str | None = None,
     recipe: Recipe | None = None,
@@ -52,7 +53,7 @@ def evaluate(
         data: Anything that `train` takes.
         split: A split, or "all". By default `test`, or else `val`, or else the images that the model
             held out if it was trained on this data, or else all.
-        masks, layout, columns, channel_axis: As for `build`.
+        masks, layout, columns, channel_axis, spacing: As for `build`.
         ignore, remap, binarize, palette, bands: As for `build`. By default as the model was trained. Where the data and
             the model both name their classes, those are matched by name.
         backbone_folder, device, recipe, network, pre_transform, strict: As for `from_pretrained`.
@@ -81,7 +82,7 @@ def evaluate(
     with ExitStack() as stack:
         ready = GraphData.open(data, stack)
         if ready is not None and any(
-            each is not None for each in (masks, layout, columns, ignore, remap, binarize, palette, bands)
+            each is not None for each in (masks, layout, columns, ignore, remap, binarize, palette, bands, spacing)
         ):
             raise ValueError("the graphs are already built. Masks, ignore and bands apply to images.")
         graphs: Graphs
@@ -89,10 +90,9 @@ def evaluate(
             split, chosen = scored_samples(ready.samples(), split, held_out)
             graphs = ready.graphs(chosen)
         else:
+            trained = trained.for_source(channel_axis, spacing)
             encoder = Encoder(
-                replace(
-                    trained.recipe, bands=trained.recipe.bands if bands is None else bands, channel_axis=channel_axis
-                ),
+                _with_bands(trained.recipe, bands),
                 ignored,
                 binarize=bool(learned.get("binarize")) if binarize is None else binarize,
                 palette=palette or learned.get("palette") or (None if kind.labels_are_classes else "indices"),
@@ -123,6 +123,13 @@ def evaluate(
             _check_palette(record, graphs)
             graphs = graphs if ignored is None else graphs.ignoring(ignored)
         return {"split": split, "images": len(chosen), **task.evaluate(trained, graphs)}
+
+
+def _with_bands(recipe: Recipe, bands: Sequence[int] | None) -> Recipe:
+    chosen, wanted = recipe if bands is None else replace(recipe, bands=bands), recipe.after_loading().bands
+    if wanted not in (None, chosen.after_loading().bands):
+        raise ValueError(f"bands is {bands!r}, but the model takes {wanted}. Name that many.")
+    return chosen
 
 
 def _label_names(record: ModelRecord) -> dict[int, str]:

@@ -35,6 +35,8 @@ class Run:
         before = record["request"] if isinstance(record, dict) and isinstance(record.get("request"), dict) else {}
         # A run that stopped before its first result may give way. A stranger's files of these names may not.
         kept = CONFIG, WEIGHTS, _LOG, _PLOT, _CHECKPOINT, *(() if before else (_RUN, self.graphs.name))
+        if before and self._has_model():  # Neither a finished nor a resumed run would otherwise read it again.
+            check_model(folder)
         changed = [key for key, now in self.request.items() if key in before and _differs(key, before[key], now)]
         if before and not changed and self._has_model() and not _is_same_network(ModelRecord.read(folder), network):
             changed = ["network"]
@@ -44,8 +46,6 @@ class Run:
             )
             raise ValueError(f"{folder} already holds {holds}. Choose another folder.")
         self.finished: History | None = record.get("history") if self._has_model() else None
-        if self._has_model():  # Neither a finished nor a resumed run would otherwise read its best epoch again.
-            check_model(folder)
 
     def _has_model(self) -> bool:
         return (self.folder / CONFIG).exists() and (self.folder / WEIGHTS).exists()

@@ -13,9 +13,10 @@ import spixgraph as sg
 from spixgraph.graph.features import FEATURES
 from spixgraph.models.backbone import load_backbone
 
+ARGUMENTS = {"distance": ":histogram", "contour": ":fast", "embedding_distance": ":fast"}
 EVERYTHING = {
-    "node_features": [name for name in FEATURES["node"] if name != "backbone"],
-    "edge_features": [*(name for name in FEATURES["edge"] if name != "distance"), "distance:histogram"],
+    "node_features": [name + ":fast" * (name == "embedding") for name in FEATURES["node"] if name != "backbone"],
+    "edge_features": [name + ARGUMENTS.get(name, "") for name in FEATURES["edge"]],
 }
 
 

@@ -149,3 +149,18 @@ def test_a_model_of_pixels_ignores_a_files_spacing_and_refuses_a_given_one(tmp_p
     assert "spacing" not in fast.graph(tmp_path / "a.tif")
     with pytest.raises(ValueError, match="learned without"):
         fast(VOLUME[0], spacing=(2, 1))
+
+
+def test_the_commands_take_a_spacing_for_arrays_that_state_none(tmp_path, cli):
+    for seed in range(2):
+        truth = (np.mgrid[:6, :16, :16][1 + seed] > 7).astype(np.uint8)
+        for folder, array in (("images", 200 * truth), ("masks", truth)):
+            (tmp_path / "data" / folder).mkdir(parents=True, exist_ok=True)
+            np.save(tmp_path / "data" / folder / f"{seed}.npy", array)
+    options = "--volume --spacing 3,1,1 --recipe default --segments 8 --epochs 1 --variants 1".split()
+    assert cli("train", "nodes", tmp_path / "data", "-o", tmp_path / "model", *options).status == 0
+    assert cli("evaluate", tmp_path / "model", tmp_path / "data", "--spacing", "3,1,1").status == 0
+    images = tmp_path / "data/images"
+    assert cli("predict", tmp_path / "model", images, "-o", tmp_path / "out", "--spacing", "1,1,2").status == 0
+    expected = sg.Predictor.from_pretrained(tmp_path / "model")(np.load(images / "1.npy"), spacing=(1, 1, 2))
+    np.testing.assert_array_equal(np.load(tmp_path / "out/1.npy"), expected)

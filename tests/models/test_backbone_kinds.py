@@ -13,9 +13,9 @@ def test_backbones_of_unusual_build_learn_and_fold(backbone, backbone_folder, mo
     folder = backbone_folder(backbone) if "eva" in backbone else None
     network = RefineNet(backbone, [8] * 5, backbone_folder=folder)
     photographs = 255 * torch.rand(2, 3, 35, 50, generator=torch.Generator().manual_seed(0))
-    scene = network(photographs)
-    assert (scene.contours.shape[2:], scene.places.shape[2:]) == ((35, 50), (9, 12))
-    (scene.contours.mean() + scene.places.mean()).backward()
+    output = network(photographs)
+    assert (output.contours.shape[2:], output.embedding.shape[2:]) == ((35, 50), (9, 12))
+    (output.contours.mean() + output.embedding.mean()).backward()
     assert all(each.grad is not None for each in network.parameters())
     torch.optim.SGD(network.parameters(), 0.1).step()
     with torch.no_grad():

@@ -103,7 +103,7 @@ def test_your_own_superpixels_are_never_split(fast):
 def test_other_graphs_and_bands_are_refused(fast):
     with pytest.raises(ValueError, match=r"segmenter\.graph\(image\)"):
         fast.agglomerate(sg.image_to_graph(scene(0)[0]))
-    with pytest.raises(ValueError, match="grey or RGB"):
+    with pytest.raises(ValueError, match=r"5 bands.*--bands"):
         fast(np.zeros((20, 20, 5)))
 
 

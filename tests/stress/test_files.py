@@ -89,7 +89,7 @@ def with_a_node_too_many(blob, key):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("PRAGMA user_version = 2", "Upgrade"),
+        ("PRAGMA user_version = 3", "Upgrade"),
         ("PRAGMA application_id = 7", "not a spixgraph dataset"),
         ("DROP TABLE graph", "damaged"),
         ("DELETE FROM graph", "damaged"),

@@ -51,7 +51,7 @@ def test_mixed_depths_give_one_score_or_a_refusal(tmp_path):
         train("nodes", pairs(eight, *[twelve] * 5), tmp_path / "a", **QUICK)
     with pytest.raises(ValueError, match="eight_bit=True"):
         train("foreground", pairs(eight, *[twelve] * 5), tmp_path / "b")
-    data = {"train": pairs(eight, eight, twelve), "val": pairs(twelve, twelve)}
+    data = {"train": pairs(eight, eight, eight, twelve), "val": pairs(twelve, twelve)}
     history = train("nodes", data, tmp_path / "c", **QUICK)
     assert evaluate(tmp_path / "c", data, progress=False)["mean_iou"] == max(row["mean_iou"] for row in history)
 
@@ -138,7 +138,13 @@ def test_fast_obeys_a_recipe_and_scores_any_graph_with_its_features():
 
 
 def test_a_graph_network_learns_on_fasts_features(tmp_path):
-    options = {"recipe": sg.Recipe.named("fast", n_segments=60), "members": 1, "epochs": 8}
+    options = {
+        "recipe": sg.Recipe.named("fast", n_segments=60),
+        "members": 1,
+        "epochs": 20,
+        "hidden_channels": 16,
+        "dropout": 0,
+    }
     train("merge", pairs(*[np.uint8(1)] * 5), tmp_path, **QUICK | options)
     covering = sg.metrics.covering(sg.Segmenter.from_pretrained(tmp_path)(scene(0)[0]), scene(0)[1])
     assert evaluate(tmp_path, [scene(0)], progress=False)["covering"] == pytest.approx(covering)

@@ -15,7 +15,9 @@ from spixgraph.metrics.classes import binary_scores, class_iou, mean_iou
 
 def segment_numbers(truth: np.ndarray) -> np.ndarray:
     """The labels counted up from 0, and -1 where they are `IGNORED`."""
-    return np.where(truth == IGNORED, -1, unique(truth.ravel())[1].reshape(truth.shape))
+    values, numbers = unique(truth.ravel())
+    known = values != IGNORED
+    return np.where(known, known.cumsum() - 1, -1).astype(np.int32)[numbers].reshape(truth.shape)
 
 
 def model_classes(
