@@ -11,7 +11,7 @@ from spixgraph.core.arrays import check_same_size
 from spixgraph.core.extras import need
 from spixgraph.io.decoding import is_tiff
 from spixgraph.io.files import PathLike, container_of, naming
-from spixgraph.io.tiff import _open
+from spixgraph.io.tiff import open_tiff
 
 # Tie points, a matrix, or rational polynomials; then the pixels' size, and the keys of the CRS.
 _PLACING_TAGS = (33922, 34264, 50844)
@@ -80,7 +80,7 @@ def _own_tags(path: PathLike, shape: tuple[int, ...] | None = None) -> list[tupl
 
 
 def _tags(stream: Any, shape: tuple[int, ...] | None) -> list[tuple[Any, ...]]:
-    with _open(stream) as file:
+    with open_tiff(stream) as file:
         page = file.pages.first
         if not any(code in page.tags for code in _PLACING_TAGS):
             return []

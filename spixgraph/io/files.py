@@ -19,6 +19,7 @@ from spixgraph.core.fingerprint import digest
 PathLike = str | os.PathLike[str]
 
 _PARTIAL = ".spixgraph-*.partial"
+OVERLAY_SUFFIX, RESULT_NOTE = ".overlay.jpg", "spixgraph labels of"  # They mark what `segment` and `predict` write.
 TRAINING_RECORD, TRAINING_PLOT = "run.json", "metrics.png"
 TIFF_SUFFIXES = (".tif", ".tiff")
 # These hold images, and just as often weights, embeddings or tables.
@@ -176,7 +177,11 @@ def replacing(path: PathLike) -> Iterator[Path]:
         yield partial
         if partial.is_dir() and target.is_dir():  # No call swaps two folders, so for a moment there is neither.
             old = target.replace(partial.with_name(_PARTIAL.replace("*", uuid.uuid4().hex)))
-            partial.replace(target)
+            try:
+                partial.replace(target)
+            finally:
+                if not target.exists():
+                    old.replace(target)
             partial = old
         else:
             partial.replace(target)

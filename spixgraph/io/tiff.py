@@ -18,7 +18,7 @@ from spixgraph.io.tiff_tags import interpreted, lossy_codec, nodata_value
 
 def read_tiff(stream: IO[bytes], volume: bool, page: int | None = None) -> Raster:
     """The main image. `page` is the one that a PIL image is on, and counts if it is a later one or in a stack."""
-    with _open(stream) as file:
+    with open_tiff(stream) as file:
         parts = [] if page else _main_series(file, strict=page is None)
         file.filehandle.seek(file.pages.next_page_offset)
         if any(file.filehandle.read(file.tiff.offsetsize)):
@@ -57,19 +57,19 @@ def write_tiff(path: PathLike, values: np.ndarray, note: str | None, seal: str |
 
 
 def read_tiff_note(stream: IO[bytes]) -> str | None:
-    with _open(stream) as file:
+    with open_tiff(stream) as file:
         return _metadata(file).get("note")
 
 
 def read_tiff_geometry(stream: IO[bytes]) -> tuple[bool, Calibration]:
     """Whether the main image is a stack of planes, and its spacing."""
-    with _open(stream) as file:
+    with open_tiff(stream) as file:
         is_stack = _channel_axes(_main_series(file, strict=True), volume=False) is None
         return is_stack, calibration(file, is_stack)
 
 
 @contextmanager
-def _open(stream: IO[bytes]) -> Iterator[Any]:
+def open_tiff(stream: IO[bytes]) -> Iterator[Any]:
     import tifffile  # Most programs read no TIFF, and need not wait for this.
 
     def is_news(record: logging.LogRecord) -> bool:

@@ -43,6 +43,9 @@ def _note(header: Any) -> str | None:
 
 def write(path: Path, values: np.ndarray, note: str | None, source: Stored) -> None:
     nibabel = need("nibabel", "bio")
+    if values.dtype.kind in "iu" and values.itemsize == 8:  # Many of the field's tools read no 64-bit integers.
+        narrow = values.astype(np.int32)
+        values = narrow if np.array_equal(narrow, values) else values
     if isinstance(like := source.header, nibabel.Nifti1Image):
         voxels = values.T[..., None] if values.ndim == 2 < len(like.shape) else values.T
         image = type(like)(voxels, like.affine, dtype=values.dtype)
