@@ -48,12 +48,12 @@ class FolderSource:
         self, images: PathLike, masks: PathLike | None = None, depth: bool = False, tree: Folder | None = None
     ) -> None:
         self._given, self._depth = {"images": images, "masks": masks}, depth
-        self.unused: dict[str, str] = {}
         self._entries: dict[str, _Entry | BadSample] = {}
         if masks is None:
             root, given, chosen = tree or scan(Path(images).absolute()), None, None
         else:
             root, given, chosen = _scan(Path(images).absolute(), Path(masks).absolute())
+        self.unused = root.unused_results()
         data = root if masks is not None else _bsds_data(root)
         find_maps(data, depth, chosen, given is not None)
         find_splits(data)
@@ -183,11 +183,11 @@ def _scan(images: Path, masks: Path) -> tuple[Folder, Folder | None, str | None]
     """The source, and `masks` as a tree that mirrors it, or as the name of each such folder within it."""
     if masks.is_dir() and masks.resolve() == images.resolve():
         return scan(images), None, None
-    root, given = scan(images, excluding=masks), scan(masks, excluding=images)
+    root, given = scan(images, excluding=masks), scan(masks, excluding=images, as_maps=True)
     if images.resolve() in masks.resolve().parent.parents:
         parent = root.find(masks.resolve().parent.relative_to(images.resolve()).as_posix())
         if parent and not parent.is_empty:
-            return scan(images), None, masks.resolve().name
+            return scan(images, as_maps=True), None, masks.resolve().name
     return root, given, None
 
 

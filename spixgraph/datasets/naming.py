@@ -133,7 +133,10 @@ def _words(name: str) -> list[str]:
 
 
 def composed(name: str) -> str:
-    return unicodedata.normalize("NFC", name)  # macOS and zip files decompose accents.
+    if name.isascii():
+        return name
+    # An ASCII locale lists UTF-8 names as escaped bytes. macOS and zip files decompose accents.
+    return unicodedata.normalize("NFC", name.encode(errors="surrogateescape").decode(errors="surrogateescape"))
 
 
 def stem(file: str) -> str:

@@ -11,7 +11,8 @@ from spixgraph.datasets.naming import (
     without_map_suffix,
     without_roles,
 )
-from spixgraph.io.files import IMAGE_SUFFIXES, is_array_file
+from spixgraph.io.files import IMAGE_SUFFIXES, OVERLAY_SUFFIX, RESULT_NOTE, is_array_file
+from spixgraph.io.writing import read_note
 
 
 def images_among(listing: Mapping[str, list[str]]) -> dict[str, list[str]]:
@@ -32,6 +33,20 @@ def images_among(listing: Mapping[str, list[str]]) -> dict[str, list[str]]:
         prefix: files if _holds_maps(prefix) not in sides and names & _names(files) else pictures[prefix]
         for prefix, files in found.items()
     }
+
+
+def results_among(root: str, prefix: str, files: list[str], as_maps: bool) -> set[str]:
+    """The files that `segment` or `predict` left in a folder. Among label maps, only their overlays are strays."""
+    overlays = {file for file in files if file.endswith(OVERLAY_SUFFIX)}
+    if not overlays or as_maps or _holds_maps(prefix):
+        return overlays
+    stems = {stem(file.removesuffix(OVERLAY_SUFFIX) + ".jpg") for file in overlays}
+    return overlays | {file for file in files if stem(file) in stems and _is_result(f"{root}/{prefix}{file}")}
+
+
+def _is_result(path: str) -> bool:
+    """The image itself may lie beside its overlay."""
+    return path.endswith((".geojson", ".gpkg")) or (read_note(path) or "").startswith(RESULT_NOTE)
 
 
 def _holds_maps(prefix: str) -> bool:

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Literal
 
 from spixgraph.datasets.naming import Name, read_name
-from spixgraph.datasets.strays import images_among
-from spixgraph.io.files import walk
+from spixgraph.datasets.strays import images_among, results_among
+from spixgraph.io.files import OVERLAY_SUFFIX, walk
 
 # Files that are images beyond doubt.
 _OTHER_IMAGE_SUFFIXES = tuple(
@@ -26,6 +26,7 @@ class Folder:
         prefix: Its path from the source, such as `a/b/`.
         images: Its own image files, sorted.
         files: Its other files.
+        has_results: It also holds results of `segment` or `predict`, which are among neither.
         is_empty: No image lies in it or below it.
         role: Whether it holds the images of a pair of folders, their maps, or maps that are not asked for.
         split: The split that its own name gives.
@@ -38,6 +39,7 @@ class Folder:
     images: list[str]
     files: list[str]
     children: list["Folder"] = field(default_factory=list)
+    has_results: bool = False
     is_empty: bool = True
     role: Literal["images", "maps", "unused"] | None = None
     split: str | None = None
@@ -60,6 +62,10 @@ class Folder:
         """Those of its other files that end so, in upper or lower case."""
         return (file for file in self.files if file.lower().endswith(suffixes))
 
+    def unused_results(self) -> dict[str, str]:
+        reason = "they are results of segment or predict. To train on their label maps, pass --masks."
+        return {f"{each.prefix}*{OVERLAY_SUFFIX}": reason for each in self.below() if each.has_results}
+
     def forget(self) -> None:
         """Undo what `roles.py` filled in."""
         for each in self.below():
@@ -78,15 +84,19 @@ class Folder:
         return child.find(rest) if child and rest else child
 
 
-def scan(root: Path, excluding: Path | None = None) -> Folder:
+def scan(root: Path, excluding: Path | None = None, as_maps: bool = False) -> Folder:
+    """`as_maps` says that the user named label maps in it, which may be a model's results."""
     folders: dict[str, Folder] = {}
     start = str(root)
     listing = dict(walk(root, excluding))
+    results = {prefix: results_among(start, prefix, files, as_maps) for prefix, files in listing.items()}
+    listing |= {prefix: [each for each in listing[prefix] if each not in own] for prefix, own in results.items() if own}
     for prefix, images in images_among(listing).items():
         files = listing[prefix]
         others = sorted(set(files).difference(images)) if len(images) < len(files) else []
         above, slash, name = prefix[:-1].rpartition("/")
         folders[prefix] = folder = Folder(f"{start}/{prefix}"[:-1], prefix, name, images, others)
+        folder.has_results = bool(results[prefix])
         if prefix:
             folders[above + slash].children.append(folder)
     for folder in reversed(folders.values()):

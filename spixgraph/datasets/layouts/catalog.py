@@ -54,7 +54,7 @@ class Catalog:
 
     def __init__(self, request: Request, root: Folder) -> None:
         self.root, self.has_truths, self.conventions = root, True, Conventions()
-        self.unused: dict[str, str] = {}
+        self.unused = root.unused_results()
         self.samples: dict[str, Any] = {}
         self._given = {"images": request.path, "masks": request.masks}
         find_splits(root)

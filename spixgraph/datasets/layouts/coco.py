@@ -1,5 +1,6 @@
 """COCO's instances JSON: as it is published, and as Roboflow and CVAT export it."""
 
+import json
 import os
 import re
 from collections import Counter, defaultdict
@@ -18,6 +19,7 @@ from spixgraph.datasets.layouts.text import head, heads, read_typed
 from spixgraph.datasets.naming import GROUND_TRUTH_WORDS, composed, furthest, read_name, stem
 from spixgraph.datasets.samples import Conventions
 from spixgraph.datasets.tree import Folder, scan
+from spixgraph.io.files import RESULT_NOTE
 
 _NAME = re.compile(r"instances_[\w-]+\.json|.*\.coco\.json")
 _OTHER_TASKS = ("captions_", "image_info_", "panoptic_", "person_keypoints_", "stuff_")
@@ -59,8 +61,18 @@ def is_file(path: Path) -> bool:
     return path.suffix.lower() == ".json" and is_coco(path.name, head(path))
 
 
+def _has_objects(name: str, start: str) -> bool:
+    """For files that the user did not name. Metadata, captions and our own results have COCO's keys too."""
+    if not is_coco(name, start) or name.startswith("captions") or RESULT_NOTE in start:
+        return False
+    with suppress(ValueError, RecursionError):  # In a long file, the annotations may come later.
+        json.loads(start)
+        return bool(_NAME.fullmatch(name)) or '"category_id"' in start
+    return True
+
+
 def recognise(root: Folder) -> bool:
-    return any(is_coco(*each) for folder in root.below() for each in heads(folder, ".json"))
+    return any(_has_objects(*each) for folder in root.below() for each in heads(folder, ".json"))
 
 
 def read(request: Request) -> Catalog:
@@ -105,7 +117,8 @@ def _found_files(request: Request) -> tuple[Catalog, list[_File]]:
     catalog, files = Catalog(request, root := request.tree()), []
     found = [each.prefix + file for each in root.below() for file in each.ending_in(".json")]
     found = [each for each in found if is_file(Path(catalog.location(each)))]
-    wanted = [each for each in found if not Path(each).name.startswith(_OTHER_TASKS)] or found
+    wanted = [each for each in found if _has_objects(Path(each).name, head(catalog.location(each)))] or found
+    wanted = [each for each in wanted if not Path(each).name.startswith(_OTHER_TASKS)] or wanted
     catalog.unused |= dict.fromkeys(sorted({*found} - {*wanted}), "it holds another task's annotations.")
     error = ValueError(f"{request.path} holds no COCO file. Pass the JSON file, or the folder above it.")
     for name in wanted:

@@ -31,7 +31,7 @@ from spixgraph.io.files import naming
 from spixgraph.io.images import pil_pixels
 from spixgraph.io.pillow import open_image
 
-_KEY = re.compile(r'"shapes"\s*:\s*\[|"imagePath"\s*:|"imageData"\s*:')
+_KEY = re.compile(r'"shapes"\s*:\s*\[\s*[{\]]|"imageData"\s*:')  # The picture may fill the file's beginning.
 _SPECIAL = dict.fromkeys(BACKGROUND_NAMES, 0) | {"__ignore__": IGNORED}
 _LINE_WIDTH, _POINT_RADIUS = 10, 5
 _POINTS = {  # The fewest and the most that each shape has.

@@ -25,21 +25,29 @@ _USUAL = {
     "numbers": "",
     "name": "",
 }
+_DEPTH = "depth depth_path depth_file"
 _TARGETS = ("label", "labels", "numbers")
+_IMAGE_WORD = re.compile("image|img|file|path")
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,8})(\.0)?")  # pandas writes 2.0 in a column with gaps. 007 is a name.
 
 
 def recognise(root: Folder) -> bool:
-    starts = (
-        head(f"{root.location}/{file}") for file in root.files if file.lower() in ("manifest.csv", "manifest.tsv")
-    )
-    return any(re.search("image|img|file|path", start.partition("\n")[0], re.IGNORECASE) for start in starts)
+    """A list of files with their sizes or checksums has this name too, and says nothing of the images."""
+    others = " ".join(_USUAL[role] for role in ("mask", "split", *_TARGETS)).split() + _DEPTH.split()
+    for file in root.files:
+        if file.lower() in ("manifest.csv", "manifest.tsv"):
+            for line in head(f"{root.location}/{file}").splitlines():
+                keys = {column_key(cell.strip('" ')) for cell in re.split(f"[{table.DELIMITERS}]", line)}
+                if keys.intersection(others) and any(map(_IMAGE_WORD.search, keys)):
+                    return True
+    return False
 
 
 def read(request: Request) -> Catalog:
     path = _file(request.root) if request.root else request.path
     if unknown := sorted(request.columns.keys() - _USUAL.keys()):
         raise ValueError(f"a manifest's column cannot be its {unknown[0]!r}. The roles are {', '.join(_USUAL)}.")
-    usual = _USUAL | ({"mask": "depth depth_path depth_file"} if request.depth else {})
+    usual = _USUAL | ({"mask": _DEPTH} if request.depth else {})
     image = _names(request.columns.get("image", usual["image"].split()))
     header, rows = table.read_table(path, [column_key(each) for each in image])
     if not rows:
@@ -87,8 +95,8 @@ def _places(path: Path, header: list[str], columns: Columns, usual: dict[str, st
     return places
 
 
-def _paired(catalog: Catalog, request: Request, places: dict[str, list[int]]) -> dict[str, str]:
-    """Each image's label map as the folders give it, for a manifest that has no column of them."""
+def _in_folders(catalog: Catalog, request: Request, places: dict[str, list[int]]) -> dict[str, FileSample]:
+    """Each image's label map and class as the folders give them, for a manifest that has no column of masks."""
     if "mask" in places and request.masks:
         raise ValueError("the manifest has a column of masks, and --masks names others. Drop one of the two.")
     if "mask" in places or not (request.masks or request.root or places.keys().isdisjoint(_TARGETS)):
@@ -96,10 +104,9 @@ def _paired(catalog: Catalog, request: Request, places: dict[str, list[int]]) ->
     start, samples = f"{catalog.root.location}/", []
     with nullcontext() if request.masks else suppress(ValueError):  # The folders need no layout of their own.
         samples = [each for each in FolderSource(start, request.masks, request.depth) if isinstance(each, FileSample)]
-    found = {each.image.removeprefix(start): each.truth.removeprefix(start) for each in samples if each.truth}
-    if request.masks and not found:
+    if request.masks and not any(each.truth for each in samples):
         raise ValueError(f"no label map in {request.masks} pairs with an image. List them in a column named mask.")
-    return found
+    return {each.image.removeprefix(start): each for each in samples}
 
 
 class _Manifest:
@@ -114,11 +121,15 @@ class _Manifest:
     ) -> None:
         self.catalog, self.file, self.header, self.depth = catalog, path.name, header, request.depth
         self.places = _places(path, header, request.columns, usual)
-        self.paired = _paired(catalog, request, self.places)
+        plain, start = _in_folders(catalog, request, self.places), f"{catalog.root.location}/"
+        self.paired = {image: each.truth.removeprefix(start) for image, each in plain.items() if each.truth}
+        self.classes = {image: each.graph_class for image, each in plain.items()}
         for _, row in rows:
             row += [""] * (len(header) - len(row))  # Some writers drop the empty cells at a row's end.
         numbers = [row[place] for _, row in rows for place in self.places.get("numbers", ())]
         self.decimal_commas = table.has_decimal_commas(numbers)
+        classes = [row[place] for _, row in rows for place in self.places.get("label", ())]
+        self.is_numbered = all(map(_WHOLE.fullmatch, filter(None, classes)))
         if len(places := self.places.get("labels", [])) == 1:
             cells = [row[places[0]] for _, row in rows]
             spaced = next((each for each in cells if " " in each), None)
@@ -144,7 +155,7 @@ class _Manifest:
             if any(row[len(self.header) :]):
                 raise ValueError("it has more cells than the header. Put quotes around a cell that has a comma.")
             files = catalog.location(image), mask and catalog.location(mask)
-            catalog.add(FileSample(name, split, self._target(row), *files, self.depth))
+            catalog.add(FileSample(name, split, self._target(row, image), *files, self.depth))
         except ValueError as error:
             catalog.fail(name, split, f"line {line} of {self.file}: {error}")
 
@@ -153,12 +164,15 @@ class _Manifest:
             raise ValueError(f"its {role} {written[:200]!r} is not there. Write its path from the manifest's folder.")
         return path
 
-    def _target(self, row: list[str]) -> Any:
-        role = next((each for each in _TARGETS if each in self.places), None)
-        cells = {self.header[place]: row[place] for place in self.places.get(role or "", ())}
+    def _target(self, row: list[str], image: str) -> Any:
+        if (role := next((each for each in _TARGETS if each in self.places), None)) is None:
+            return self.classes.get(image)
+        cells = {self.header[place]: row[place] for place in self.places[role]}
         if role == "numbers":
             return {column: table.as_number(cell, column, self.decimal_commas) for column, cell in cells.items()}
         if len(cells) > 1:
             return tuple(column for column, cell in cells.items() if table.as_truth(cell, column))
-        cell = next(iter(cells.values()), "")
-        return table.as_labels(cell) if role == "labels" else composed(cell) or None
+        (cell,) = cells.values()
+        if role == "labels":
+            return table.as_labels(cell)
+        return int(float(cell)) if cell and self.is_numbered else composed(cell) or None

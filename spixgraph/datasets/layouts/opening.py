@@ -6,6 +6,7 @@ from pathlib import Path
 from spixgraph.datasets.folders import FolderSource
 from spixgraph.datasets.layouts import cityscapes, coco, labelme, lrgb, manifest, sbd, vectors, voc, yolo
 from spixgraph.datasets.layouts.catalog import PLAIN, Columns, Request
+from spixgraph.datasets.layouts.legends import conventions_in
 from spixgraph.datasets.layouts.text import head, heads
 from spixgraph.datasets.samples import Source
 from spixgraph.datasets.tree import Folder, scan
@@ -128,6 +129,7 @@ def _plain_or_text(path: PathLike, root: Folder, depth: bool) -> FolderSource | 
     except ValueError as error:  # It stands only if no other layout explains the folder.
         plain = error
     if isinstance(plain, FolderSource) and (plain.is_paired or depth):
+        plain.conventions = plain.conventions if depth else conventions_in(root)
         return plain
     if layout := _recognised(root, _BY_TEXT, path):
         root.forget()

@@ -11,7 +11,7 @@ from pathlib import Path
 from spixgraph.datasets.layouts.text import read_text
 from spixgraph.datasets.naming import composed
 
-_DELIMITERS, _ROWS_TRIED = ",;\t|", 20
+DELIMITERS, _ROWS_TRIED = ",;\t|", 20
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none"))
 _TRUTHS = dict.fromkeys(("1", "1.0", "true", "yes", "x"), True) | dict.fromkeys(("0", "0.0", "false", "no", ""), False)
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+,(\d{1,2}|\d{4,})|(0|\d{4,}),\d+)([eE][-+]?\d+)?")  # But 1,234 may be 1234.
@@ -26,7 +26,7 @@ def read_table(path: Path, keys: Collection[str]) -> tuple[list[str], list[tuple
     """The header, which is the first row that has one of these columns, and the later rows with their lines."""
     text = read_text(path)
     try:
-        for delimiter in _DELIMITERS:
+        for delimiter in DELIMITERS:
             reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
             rows = ((reader.line_num, [cell.strip() for cell in row]) for row in reader)
             for _, header in islice(rows, _ROWS_TRIED):

@@ -70,7 +70,7 @@ def is_given(masks: Path) -> bool:
     if not masks.is_dir():
         return masks.is_file() and not masks.name.lower().endswith(IMAGE_SUFFIXES)
     has_maps = any(file.lower().endswith(IMAGE_SUFFIXES) for _, files in walk(masks) for file in files)
-    return masks.suffix == ".gdb" or (not has_maps and bool(files_in(scan(masks))))
+    return masks.suffix == ".gdb" or (not has_maps and bool(files_in(scan(masks, as_maps=True))))
 
 
 def recognise(root: Folder) -> bool:
@@ -107,7 +107,7 @@ def read(request: Request) -> Catalog:
     root = request.root or (Folder(str(path.parent), "", "", alone, [], is_empty=False) if alone else scan(path))
     catalog = Catalog(request, root)
     is_one = masks is not None and (masks.is_file() or masks.suffix == ".gdb")
-    files = [masks] if masks and is_one else files_in(scan(masks) if masks else root)
+    files = [masks] if masks and is_one else files_in(scan(masks, as_maps=True) if masks else root)
     layers = _layers(catalog, files, request.columns.get("label"))
     labels = _labels({each for layer in layers for each in layer.classes})
 
