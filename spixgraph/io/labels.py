@@ -1,19 +1,16 @@
 """Read label maps."""
 
 import zlib
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from spixgraph.core.arrays import as_labels
-from spixgraph.io.decoding import decode, decode_pil, is_tiff
-from spixgraph.io.files import PathLike, container_of, naming
+from spixgraph.io.decoding import decode, decode_pil
+from spixgraph.io.files import PathLike, naming
 from spixgraph.io.images import colors
-from spixgraph.io.pillow import from_pillow, open_image
 from spixgraph.io.raster import Raster, missing_pixels, union, with_alpha
 from spixgraph.io.sharpness import BINARIZE, COLOR_LABEL, check_lossless, check_sharp
-from spixgraph.io.tiff import read_tiff
 
 MISSING_LABEL = -1
 
@@ -55,17 +52,6 @@ def read_labels_and_palette(
     with naming(path):
         raster = decode(path, volume)
         return _labels(raster, binarize), None if binarize else _flat_palette(raster)
-
-
-def read_palette(path: PathLike) -> list[int] | None:
-    """A file's red, green and blue for one index after another, or None if it has no palette."""
-    if container_of(path):
-        return None
-    with naming(path), Path(path).open("rb") as stream:
-        if is_tiff(stream):
-            return _flat_palette(read_tiff(stream, volume=False, page=0))
-        file = open_image(stream)
-        return None if file is None or file.palette is None else _flat_palette(from_pillow(file))
 
 
 def pil_labels(image: Image.Image, binarize: bool = False) -> np.ndarray:

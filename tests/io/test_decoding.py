@@ -16,7 +16,7 @@ from skimage import color
 
 import spixgraph as sg
 from spixgraph.io.images import pil_pixels
-from spixgraph.io.labels import pil_labels, read_labels_and_palette, read_palette
+from spixgraph.io.labels import pil_labels, read_labels_and_palette
 
 RANDOM = np.random.default_rng(0)
 RGBA = RANDOM.integers(1, 255, (32, 48, 4), np.uint8)
@@ -378,10 +378,8 @@ def test_palettes_come_with_their_indices(tmp_path, gdal):
     for path in [*paths, gdal(BLOCKS, colormap=dict(enumerate(map(tuple, RGB[0, :9]))))]:
         check(path, RGB[0, BLOCKS])
         check(path, BLOCKS, labels=True)
-        assert read_palette(path)[:27] == read_labels_and_palette(path)[1][:27] == palette
-    Image.fromarray(RGB).save(tmp_path / "a.jpg")
-    for path in (tmp_path / "a.jpg", gdal(BLOCKS, "grey.tif"), written(tmp_path / "a.mat", b"MATLAB 5.0")):
-        assert read_palette(path) is None
+        assert read_labels_and_palette(path)[1][:27] == palette
+    assert read_labels_and_palette(gdal(BLOCKS, "grey.tif"))[1] is None
 
 
 def test_real_slides_and_scenes(real_data):

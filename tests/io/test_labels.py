@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from skimage import data, measure, segmentation
 
 import spixgraph as sg
-from spixgraph.io.labels import pil_labels, read_palette
+from spixgraph.io.labels import pil_labels, read_labels_and_palette
 from spixgraph.io.sharpness import check_sharp
 
 RANDOM = np.random.default_rng(0)
@@ -218,7 +218,7 @@ def test_whatever_is_written_is_read_back(tmp_path, name, palette, labels):
 
 def test_a_written_mask_keeps_its_palette_and_is_checked_again_once_resized(tmp_path):
     sg.write_labels(tmp_path / "a.png", [[-1, 0, 1]], palette=[1, 2, 3, 4, 5, 6])
-    assert read_palette(tmp_path / "a.png")[:6] == [1, 2, 3, 4, 5, 6]
+    assert read_labels_and_palette(tmp_path / "a.png")[1][:6] == [1, 2, 3, 4, 5, 6]
     assert sg.read_image(tmp_path / "a.png").tolist() == [[[None] * 3, [1, 2, 3], [4, 5, 6]]]
     sg.write_labels(tmp_path / "a.png", DISC)
     with Image.open(tmp_path / "a.png") as image, pytest.raises(ValueError, match="resized smoothly"):
