@@ -1,18 +1,38 @@
 """A PyG transform as the last step of a recipe."""
 
-from collections.abc import Callable
+import copy
+import inspect
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
+from torch_geometric.transforms import AddLaplacianEigenvectorPE, Compose
+from xxhash import xxh32_intdigest
 
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.region_graph import RegionGraph
 
+_GENERATORS = threading.RLock()  # The global generators serve all threads.
+
 
 def pre_transformed(graph: RegionGraph, transform: Callable[[Any], Any]) -> RegionGraph:
-    """A copy with what the transform adds. New columns of `x` and `edge_attr` get names."""
+    """A copy with what the transform adds. New columns of `x` and `edge_attr` get names.
+
+    Its random draws are seeded by the graph's edges and areas, which neither a device nor float16 storage changes.
+    """
     name = getattr(transform, "__name__", type(transform).__name__)
-    result = transform(graph.clone())
+    seed = xxh32_intdigest(graph.edge_index.numpy().tobytes() + graph.area.numpy().tobytes())
+    try:
+        with _seeded(seed):
+            result = _with_start_vector(transform, seed, len(graph.x))(graph.clone())
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise ValueError(f"pre_transform {name} raised {type(error).__name__}: {error}") from error
     if not isinstance(result, RegionGraph):
         raise ValueError(f"pre_transform {name} returned a {type(result).__name__}. It must return the graph.")
     # Targets and pixel maps are kept by node and edge, and would no longer fit.
@@ -33,3 +53,34 @@ def pre_transformed(graph: RegionGraph, transform: Callable[[Any], Any]) -> Regi
         names.append((*kept, *(f"transform_{column}" for column in range(len(kept), values.size(1)))))
     result.columns = Columns(*names)
     return result
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators of Python, NumPy and torch's CPU, and then put them back."""
+    with _GENERATORS, torch.random.fork_rng(devices=[]):
+        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+        try:
+            random.seed(seed)
+            np.random.seed(seed)  # noqa: NPY002
+            torch.default_generator.manual_seed(seed)
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)  # noqa: NPY002
+
+
+def _with_start_vector(transform: Any, seed: int, nodes: int) -> Any:
+    """SciPy's eigensolvers draw theirs from no global generator, so a copy of PyG's transform is given one."""
+    if isinstance(transform, Compose):
+        transform = copy.copy(transform)
+        transform.transforms = [_with_start_vector(each, seed, nodes) for each in transform.transforms]
+    elif isinstance(transform, AddLaplacianEigenvectorPE):
+        from scipy.sparse.linalg import eigs
+
+        seeded: dict[str, Any] = {"v0": np.random.default_rng(seed).uniform(-1, 1, nodes)}
+        if "rng" in inspect.signature(eigs).parameters:  # From SciPy 1.17, for restarts.
+            seeded["rng"] = seed
+        transform = copy.copy(transform)
+        transform.kwargs = seeded | transform.kwargs
+    return transform
