@@ -11,12 +11,12 @@ _OTHER_UNIT = 8  # A band that varies this much less than another is taken to ha
 _NOISE = 0.8  # In noise, neighbours differ about as much as distant pixels do.
 
 
-def to_uint8(image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
-    """A clean image on 0..255."""
+def to_uint8(image: np.ndarray, mask: np.ndarray | None = None, shared_scale: bool = False) -> np.ndarray:
+    """A clean image on 0..255. Bands in different units get a scale each, unless `shared_scale`."""
     if image.dtype == np.uint8:
         return image
     pixels = _inside(image, mask)
-    if (ranges := _own_ranges(pixels)) is None:
+    if shared_scale or (ranges := _own_ranges(pixels)) is None:
         return _stretched(image, *_usual_range(*_robust_range(pixels)))
     return np.stack([_stretched(image[..., band], *_usual_range(*each)) for band, each in enumerate(ranges)], -1)
 

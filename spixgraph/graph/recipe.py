@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
@@ -19,6 +20,7 @@ from spixgraph.core.values import ValueRange, as_bounds
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
+from spixgraph.graph.recipe_changes import has_shared_scale
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
 from spixgraph.io.containers import own_spacing
@@ -80,6 +82,7 @@ class Recipe:
         file_spacing: Without `spacing`, whether to use, ignore or require a file's own. A model sets it.
         value_range: Refuse images whose values are in another unit than these. A model sets it.
         loaded: Networks in memory, by the names that the method and the features give them. A segmenter sets it.
+        shared_scale: Bring all bands to 8 bits on one scale, even those in different units. Format 1 records set it.
 
     Example:
         >>> import spixgraph as sg
@@ -112,6 +115,7 @@ class Recipe:
     file_spacing: Literal["use", "ignore", "require"] = field(default="use", compare=False, repr=False)
     value_range: ValueRange | None = field(default=None, compare=False, repr=False)
     loaded: Mapping[str, Any] | None = field(default=None, compare=False, repr=False)
+    shared_scale: bool = field(default=False, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.bands is not None:
@@ -188,6 +192,12 @@ class Recipe:
     @property
     def _features(self) -> tuple[Spec, ...]:
         return *self.node_features, *self.edge_features
+
+    @property
+    def _models(self) -> list[str]:
+        """The names or folders of the models behind its features."""
+        models = {found[1] for spec in self._features if (found := re.search(_MODEL_FEATURE, str(spec)))}
+        return sorted(models - {"gradient"})
 
     def __call__(
         self, image: ImageLike, mask: LabelsLike | None = None, *, superpixels: LabelsLike | None = None
@@ -269,7 +279,7 @@ class Recipe:
         grid = tuple(self.grid_shape or seed_grid(shape, masked_count(self.n_segments, inside), steps))
         if any(cells > side for cells, side in zip(grid, shape, strict=True)):
             raise ValueError(f"the image is {size_text(shape)}, smaller than the seed grid of {size_text(grid)}.")
-        picture = to_uint8(array, inside)
+        picture = to_uint8(array, inside, self.shared_scale)
         pieces = method.from_grid(picture, grid, inside, **options)
         runs, slot = connect_by_seed(pieces, picture, self.n_segments)
         regions = self.regions_of(runs, array, inside)
@@ -287,7 +297,7 @@ class Recipe:
             `[H, W, C]`, which may be the image itself.
         """
         if self.eight_bit and not (image.dtype.kind == "f" and 0 <= image.min() <= image.max() <= 1):
-            image = to_uint8(image, mask)
+            image = to_uint8(image, mask, self.shared_scale)
         if self.value_range is not None:
             self.value_range.check(ValueRange.of(image, mask), "the image's")
         found, wanted = image.shape[-1], self.bands
@@ -308,7 +318,7 @@ class Recipe:
         return Regions(runs, image, mask, self.connectivity, self.edges, networks, bounds, steps_of(self.spacing))
 
     def _networks(self, image: np.ndarray | None, mask: np.ndarray | None) -> ImageNetworks:
-        return ImageNetworks(image, mask, self.device, self.backbone_folder, self.loaded)
+        return ImageNetworks(image, mask, self.device, self.backbone_folder, self.loaded, self.shared_scale)
 
     def arrays(self, regions: Regions) -> dict[str, Any]:
         """The graph without its pixel map, as NumPy arrays. Only features from a network load torch for this.
@@ -368,16 +378,19 @@ class Recipe:
             versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
         backbones = {found[1] for spec in self._features if (found := re.search("backbone:([^@]+)", str(spec)))}
         weights = {name: backbone_digest(name, self.backbone_folder) for name in sorted(backbones)}
-        models = {found[1] for spec in self._features if (found := re.search(_MODEL_FEATURE, str(spec)))}
-        weights |= {name: weights_digest(name) for name in sorted(models - {"gradient"})}
+        weights |= {name: weights_digest(name) for name in self._models}
         record = {name: describe(getattr(self, name)) for name in RECORDED_FIELDS}
         if self.spacing is None and self.file_spacing == "ignore":  # As it was recorded before there was a spacing.
             del record["spacing"]
+        if self.shared_scale:
+            record["shared_scale"] = True
         return record | {"versions": versions, "weights": weights}
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], **changes: Unpack[RecipeFields]) -> Recipe:
         """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored.
+
+        Nor can one whose features come from a model that is gone, or whose weights have changed.
 
         Args:
             record: What `to_dict` gave.
@@ -395,7 +408,28 @@ class Recipe:
                 )
         fields = {name: record[name] for name in RECORDED_FIELDS if name in record}
         fields["file_spacing"] = "use" if "spacing" in record else "ignore"
-        return cls(**{**fields, **changes})
+        fields["shared_scale"] = has_shared_scale(record)
+        recipe = cls(**{**fields, **changes})
+        for name in recipe._models:
+            if name in record.get("weights", ()) and name not in (recipe.loaded or ()):
+                _check_weights(name, record["weights"][name])
+        return recipe
+
+
+def _check_weights(model: str, recorded: str) -> None:
+    try:
+        found = weights_digest(model)
+    except FileNotFoundError:
+        raise FileNotFoundError(
+            f"the recipe's features come from the model {model}, and there is none at {Path(model).absolute()}. Copy "
+            "or link it there, or work in the folder where the recipe was recorded. A recipe that names its model by "
+            "an absolute path works from any folder."
+        ) from None
+    if found != recorded:
+        raise ValueError(
+            f"the model {model} has other weights than the recipe recorded ({recorded} -> {found}), and would give "
+            "other features. Put back the weights that it was made with, or pass a new Recipe as recipe=."
+        )
 
 
 def refine_recipe(model: str) -> Recipe:

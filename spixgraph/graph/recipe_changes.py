@@ -7,14 +7,20 @@ from typing import Any
 # The fields that decide the superpixels. The others only describe or connect them.
 SUPERPIXEL_FIELDS = (
     *("n_segments", "method", "method_options", "slots", "grid_shape"),
-    *("volume", "bands", "eight_bit", "spacing"),
+    *("volume", "bands", "eight_bit", "spacing", "shared_scale"),
 )
+
+
+def has_shared_scale(record: Mapping[str, Any]) -> bool:
+    """Format 1, which has no digests, brought all bands to 8 bits on one scale. So do recipes that stem from it."""
+    return record.get("shared_scale", "weights" not in record)
 
 
 def recipe_changes(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, str]:
     """A text for each key of `now` that differs, between records such as `Recipe.to_dict` gives."""
     if "weights" not in before or "weights" not in now:  # Format 1 has no digests, and other fingerprints.
         before, now = (_without_fingerprints(each) for each in (before, now))
+        now = {key: value for key, value in now.items() if key != "shared_scale"}
     changes = {}
     for key, value in now.items():
         old = before.get(key)

@@ -22,6 +22,7 @@ class ImageNetworks:
 
     Args:
         loaded: Folded networks by the names of their models, which are then not read from their folders.
+        shared_scale: As in `Recipe`.
     """
 
     def __init__(
@@ -31,16 +32,17 @@ class ImageNetworks:
         device: str | None = "cpu",
         backbone_folder: str | None = None,
         loaded: Mapping[str, nn.Module] | None = None,
+        shared_scale: bool = False,
     ) -> None:
         self._image, self._mask, self._loaded = image, mask, loaded or {}
-        self.device, self.backbone_folder = device, backbone_folder
+        self.device, self.backbone_folder, self.shared_scale = device, backbone_folder, shared_scale
         self._maps: dict[str, Maps] = {}
 
     @cached_property
     def picture(self) -> np.ndarray:
         if self._image is None:
             raise ValueError("these features need an image. Pass one, or choose features of shape alone.")
-        return to_uint8(self._image, self._mask)
+        return to_uint8(self._image, self._mask, self.shared_scale)
 
     def maps(self, model: PathLike, device: str | None = None) -> Maps:
         """The contours and the embedding of a model such as "fast", from one forward pass."""

@@ -58,7 +58,7 @@ class Method:
         """Connected superpixels of a clean image, numbered from 0."""
         if "device" in (self.find.__kwdefaults__ or {}) and options.get("device") is None:
             options = {**options, "device": networks.device}
-        picture, count = to_uint8(image, mask), as_count(count, "n_segments")
+        picture, count = to_uint8(image, mask, networks.shared_scale), as_count(count, "n_segments")
         return connect(self.find(picture, count, mask, *[steps] * self.takes_steps, **options), picture, count)
 
     def label_map(
