@@ -11,6 +11,7 @@ from spixgraph.core.picture import band_ranges, scattered
 
 # Depths of 8, 12 and 16 bits lie a factor of 16 apart, and exposures seldom do.
 _MOST_FACTOR, _MOST_FACTOR_ACROSS_TYPES = 10, 4
+_FAR_PAST_ONE = 32  # No highlight of floats on 0..1 reaches this, and a dim picture on 0..255 does.
 
 Bounds = tuple[tuple[float, float], ...]  # The low and high end for each band.
 
@@ -21,7 +22,8 @@ class ValueRange(NamedTuple):
     Attributes:
         dtype: "uint8", "uint16", or "other" for the types whose values features take as they are.
         low: The lowest value, or 0 if none is negative.
-        dimmest, brightest: The least and the greatest of the images' largest magnitudes.
+        dimmest, brightest: The least and the greatest of the images' largest magnitudes. An image of only 0
+            and 1 may be blank, so its `dimmest` is 0.
     """
 
     dtype: str
@@ -35,7 +37,9 @@ class ValueRange(NamedTuple):
         values, scale = np.sort(scattered(image, mask, 256), None), feature_scale(image)
         low, high = values.item(len(values) // 100) * scale, values.item(-1 - len(values) // 100) * scale
         peak = max(-low, high)
-        return cls(image.dtype.name if image.dtype.kind == "u" else "other", min(low, 0), peak, peak)
+        may_be_blank = peak == 1 and not (values % 1).any()  # Counts of 0 and 1.
+        dtype = image.dtype.name if image.dtype.kind == "u" else "other"
+        return cls(dtype, min(low, 0), 0 if may_be_blank else peak, peak)
 
     @classmethod
     def over(cls, ranges: Iterable["ValueRange"]) -> "ValueRange":
@@ -45,9 +49,19 @@ class ValueRange(NamedTuple):
 
     @classmethod
     def usual(cls, ranges: Sequence["ValueRange"]) -> "ValueRange":
-        """Of the images with the type that most of these have."""
+        """Of the images with the type, and then the unit, that most of these have."""
         dtype = cls.over(ranges).dtype
-        return cls.over(each for each in ranges if each.dtype == dtype)
+        ranges = [each for each in ranges if each.dtype == dtype]
+        units = [each._unit for each in ranges if each._unit and each.dimmest]
+        unit = max(units, key=units.count, default=None)
+        return cls.over(each for each in ranges if each._unit in (None, unit) or not each.dimmest)
+
+    @property
+    def _unit(self) -> str | None:
+        """Whether floats plainly span 0..1, or plainly reach past it. Dim ones do neither."""
+        if self.dtype != "other":
+            return None
+        return "one" if self.is_unit else "more" if self.brightest > _FAR_PAST_ONE else None
 
     @property
     def is_unit(self) -> bool:
@@ -68,7 +82,8 @@ class ValueRange(NamedTuple):
 
     def mismatch(self, other: "ValueRange") -> str | None:
         """Why an image cannot share a dataset with images of this range."""
-        if other.dtype == self.dtype or self.admits(other):
+        in_two_units = other.dimmest and {self._unit, other._unit} == {"one", "more"}
+        if not in_two_units and (other.dtype == self.dtype or self.admits(other)):
             return None
         return (
             f"its values are {other}, but those of the other images are {self}. Store them all alike, or bring each "

@@ -31,10 +31,16 @@ class Indexable(Protocol):
 
 
 Images = PathLike | Indexable | Mapping[str, Indexable]
+_UNFINISHED = (
+    "\nThe addition is unfinished, and no graph was deleted. To open the dataset again, run the earlier build, which "
+    "needs no overwrite. Or mend the addition, or take these images out of the source."
+)
 
 
 class BuildError(ValueError):
     """`build` raises this at its end if some sources have no graph. The dataset holds all the others.
+
+    If an added feature or transform fails on stored graphs, they are kept and the addition stays unfinished.
 
     Attributes:
         report: The build's `BuildReport`. Its `failed` gives the reason for each such source, by its name.
@@ -54,7 +60,8 @@ class BuildError(ValueError):
     """
 
     def __init__(self, report: BuildReport) -> None:
-        super().__init__(f"{len(report.failed)} of the sources could not be used:{failure_lines(report.failed)}")
+        text = f"{len(report.failed)} of the sources could not be used:{failure_lines(report.failed)}"
+        super().__init__(text + _UNFINISHED * report.unfinished)
         self.report = report
 
 
@@ -167,7 +174,7 @@ def build_source(
         tqdm(total=len(source), desc="graphs", unit="image", disable=not progress, mininterval=0.5) as bar,
     ):
         report = Update(store, source, encoder, submit, count, bar).run(overwrite, columns)
-    report.set_aside, report.unused = set_aside, source.unused
+    report.set_aside, report.unused = set_aside, source.unused | report.unused
     if report.failed:
         raise BuildError(report)
     return report

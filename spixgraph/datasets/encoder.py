@@ -26,7 +26,11 @@ from spixgraph.graph.moments import column_moments
 from spixgraph.graph.recipe import Recipe, pixel_map
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.targets import IGNORED, majorities, merge_shares
-from spixgraph.io.inputs import unmasked
+from spixgraph.io.inputs import missing_pixels, unmasked
+
+
+class EmptyImageError(ValueError):
+    """No pixel has data, as in a tile beyond a scene's edge."""
 
 
 class Job(NamedTuple):
@@ -85,10 +89,15 @@ class Encoder:
     def _graph(self, job: Job) -> Encoded:
         image, truths, palette, instances = self.reading(job.sample)
         recipe = with_spacing_of(job.sample, self.recipe)
-        image, inside = unmasked(image)
+        try:
+            image, inside = unmasked(image)
+        except ValueError as error:
+            if (missing := missing_pixels(image)) is not None and missing.all():
+                raise EmptyImageError(str(error)) from None
+            raise
         image = recipe.conformed(image, inside)
         regions = recipe.cut(image, inside) if job.earlier is None else self._stored(recipe, job.earlier, image, inside)
-        arrays = recipe.arrays(regions)
+        arrays = _arrays(recipe, regions)
         count, columns = arrays.pop("num_nodes"), arrays.pop("columns")
 
         blobs, details, labels = {"pixels": encode_pixels(regions.runs, inside is not None)}, dict[str, Any](), b""
@@ -152,6 +161,18 @@ class Encoder:
             arrays, columns, blobs["added"] = arrays | added, graph.columns, encode_graph(added, self.half)
         record = record._replace(moments=_moments(arrays), details=details, blobs=blobs)
         return Encoded(record, schema._replace(columns=columns))
+
+
+def _arrays(recipe: Recipe, regions: Regions) -> dict[str, Any]:
+    """Whatever a user's feature raises is one image's failure."""
+    try:
+        return recipe.arrays(regions)
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:
+        if not any(map(callable, (*recipe.node_features, *recipe.edge_features))):
+            raise
+        raise ValueError(f"a feature raised {type(error).__name__}: {error}") from error
 
 
 def known_instances(instances: np.ndarray, classes: np.ndarray, ignored: tuple[int, ...]) -> np.ndarray:

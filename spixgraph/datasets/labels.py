@@ -6,6 +6,7 @@ import numpy as np
 
 from spixgraph.core.overlap import Overlap
 from spixgraph.core.runs import encode, unique
+from spixgraph.graph.targets import IGNORED
 
 VOID = 255
 _ALWAYS_KEPT_BELOW, _CLASS_NUMBERS = 64, range(1, 25)
@@ -22,6 +23,28 @@ def is_void(labels: Collection[int]) -> bool:
         and all(each < VOID - 1 for each in labels if each != VOID)
         and any(each in labels for each in _CLASS_NUMBERS)
     )
+
+
+class BinaryMasks:
+    """Tells masks of 0 and 1 among masks of 0 and 255, whose foreground `is_void` would take for unlabelled."""
+
+    def __init__(self) -> None:
+        self._files: dict[frozenset[int], str] = {}  # The first with each set of labels, up to a few sets.
+
+    def add(self, name: str, labels: Iterable[int]) -> None:
+        if len(self._files) < 3 and (found := frozenset(labels) - {0, IGNORED}):
+            self._files.setdefault(found, name)
+
+    def doubt(self) -> str | None:
+        """What to ask of a user who has not said which labels to ignore."""
+        ones, voids = frozenset({1}), frozenset({VOID})
+        if self._files.keys() != {ones, voids}:
+            return None
+        return (
+            f"the mask of {self._files[ones]} has the label 1 and that of {self._files[voids]} has {VOID}, and none "
+            f"has both. If both mean foreground, pass binarize=True (--binarize). If {VOID} means unlabelled, pass "
+            f"ignore={VOID} (--ignore {VOID})."
+        )
 
 
 def class_values(labels: Iterable[int], ignored: Collection[int] = ()) -> list[int]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import compress
 from typing import Any, NamedTuple
 
 from spixgraph.core.values import Bounds, ValueRange, as_bounds, widest
@@ -29,13 +30,14 @@ class Schema(NamedTuple):
     palette: Palette | None = None
 
     @classmethod
-    def voted(cls, schemas: Sequence["Schema"]) -> "Schema":
-        """That of most of these samples."""
+    def voted(cls, schemas: Sequence["Schema"], sets_range: Sequence[bool]) -> "Schema":
+        """That of most of these samples. Those with `sets_range` give the histogram's range, if any fits."""
         votes = Counter((each.bands, each.eight_bit) for each in schemas)
         usual = max(votes, key=lambda kind: (votes[kind], kind[1]))
         alike = [each for each in schemas if (each.bands, each.eight_bit) == usual]
         values = [each.values for each in alike if each.values and not each.eight_bit]
-        ranges = [each.histogram_range for each in alike if each.histogram_range]
+        setters = [each for each in compress(schemas, sets_range) if each in alike]
+        ranges = [each.histogram_range for each in setters or alike if each.histogram_range]
         return alike[0]._replace(
             values=ValueRange.usual(values) if values else None,
             histogram_range=reduce(widest, ranges) if ranges else None,

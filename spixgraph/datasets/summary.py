@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from spixgraph.datasets.encoder import Encoder
-from spixgraph.datasets.labels import VOID, class_values, is_void
+from spixgraph.datasets.labels import VOID, BinaryMasks, class_values, is_void
 from spixgraph.datasets.palettes import Palettes, remapped_palette
 from spixgraph.datasets.records import Record
 from spixgraph.datasets.samples import Source
@@ -71,7 +71,7 @@ class Census:
         self.schema, self.failed, self.palettes = schema, dict[str, str](), Palettes()
         self.ids: dict[str | None, list[int]] = {}
         self.all_ids: list[int] = []
-        self.targets, self.labels = _GraphTargets(), set[int]()
+        self.targets, self.labels, self.binary = _GraphTargets(), set[int](), BinaryMasks()
         self.counts, self.annotators, self.everything = Counter[str](), 0, Moments(schema.columns)
         self.moments = {split: Moments(schema.columns) for split in ("train", None)}
         for row_id, row in rows:
@@ -83,6 +83,7 @@ class Census:
                     self.failed[row.name] = conflict
                     continue
                 self.labels.update(labels)
+                self.binary.add(row.name, labels)
             self.ids.setdefault(row.split, []).append(row_id)
             self.all_ids.append(row_id)
             self.targets.add(row.graph_class)
@@ -90,6 +91,11 @@ class Census:
             self.counts["edges"] += record.edges
             self.annotators = max(self.annotators, record.annotators)
             self.moments.get(row.split, self.everything).add(record)
+
+    def doubt(self, encoder: Encoder) -> str | None:
+        """Why the labels cannot be read without the user's word."""
+        is_open = encoder.ignore is None and self.annotators == 1 and VOID not in dict(encoder.label_names)
+        return self.binary.doubt() if is_open else None
 
     def summary(self, source: Source, encoder: Encoder) -> dict[str, Any]:
         ignore, names, palette = encoder.ignore, dict(encoder.label_names), source.conventions.palette

@@ -1,27 +1,29 @@
 """Bring a store up to date with its sources and its recipe."""
 
+import copy
 import json
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from spixgraph.core.fingerprint import digest
+from spixgraph.core.fingerprint import describe, digest
 from spixgraph.core.values import widest
 from spixgraph.datasets.encoder import Encoded, Encoder, Job
 from spixgraph.datasets.samples import Sample, Source, mark
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import BLOB_TABLES, FORMAT_VERSION, DamageError, Row, Store
 from spixgraph.datasets.summary import Census
-from spixgraph.datasets.workers import Outcome, Submit, encode_all
+from spixgraph.datasets.workers import Outcome, Submit, Unused, encode_all
 from spixgraph.graph.recipe_changes import SUPERPIXEL_FIELDS, recipe_changes
 from spixgraph.io.files import failure_lines
 
 _COMMIT_SECONDS, _VOTERS = 1.0, 5
+_HELD_OUT = ("val", "test")
 
 
 @dataclass
@@ -34,8 +36,9 @@ class BuildReport:
         removed: Graphs whose source is gone, or no longer usable.
         failed: Why each source that has no graph has none, by its name.
         summary: The whole dataset's counts, splits and classes, and under "ignored" the labels that are no class.
-        unused: Why each folder or label map that was rightly left out was, by its path. These are no failures.
+        unused: Why each folder, label map or empty tile was rightly left out, by its path. These are no failures.
         set_aside: Where the earlier file now is, if it was too damaged to update.
+        unfinished: An addition failed on stored graphs. They are kept, and the dataset waits for another build.
 
     Example:
         >>> import tempfile
@@ -55,6 +58,14 @@ class BuildReport:
     summary: dict[str, Any] = field(default_factory=dict)
     unused: dict[str, str] = field(default_factory=dict)
     set_aside: str | None = None
+    unfinished: bool = False
+
+
+class _Comparison(NamedTuple):
+    schema: Schema
+    before: dict[str, Any]
+    changes: dict[str, str]
+    adds: bool  # The changes keep all that is stored.
 
 
 class Update:
@@ -67,6 +78,9 @@ class Update:
         self.place = source.place(store.folder) if hasattr(source, "place") else None
         self.report, self.gone = BuildReport(), list[str]()
         self.replacing = self.changing = self.new_settings = False
+        self.is_addition = False  # To the last finished build, whose graphs must then outlive any failure.
+        self.spared = set[str]()  # The stored graphs on which the addition failed.
+        self.has_training = False  # Some sample is not held out. Known before the first job of one that is.
         self.is_first_pass = False  # Over a store that this build has emptied, so nothing needs looking up.
         self.encoder, self.made = encoder, ""
         self.schema: Schema | None = None  # Once the images have settled it.
@@ -76,18 +90,29 @@ class Update:
     def run(self, overwrite: bool, columns: Any = None) -> BuildReport:
         store = self.store
         self._compare(overwrite)
+        is_new = self.replacing
         while not self._encode_missing():
             self.report = BuildReport(removed=self.report.removed)
-            self.is_first_pass = False
+            self.is_first_pass, self.spared = False, set()
             self.bar.reset()
+        if self.spared:
+            store.sql.commit()
+            self.report.unfinished = store.get("summary") is None
+            return self.report
         if self.schema is None:  # Not one image was usable, so nothing takes the old dataset's place.
+            self.report.failed |= self.report.unused
             if len(store) == 0:
                 store.reset()
                 store.set("failure", failure_lines(dict(islice(self.report.failed.items(), 3))))
                 store.sql.commit()
             return self.report
-        self._remove([*self.gone, *self.report.failed])
+        self._remove([*self.gone, *self.report.failed, *self.report.unused])
         census = Census(store.rows(), self.schema, self.asked.palette is None)
+        if doubt := census.doubt(self.asked):
+            if is_new:  # The answer changes the settings, which would otherwise need `overwrite`.
+                store.reset()
+                store.sql.commit()
+            raise ValueError(doubt)
         report = self.report
         for name in census.failed:
             store.remove(name)
@@ -97,6 +122,7 @@ class Update:
         for key, value in {"summary": report.summary, "order": census.order(), "sources": self.place}.items():
             store.set(key, value)
         store.set("columns", columns and dict(columns))
+        store.set("earlier", None)
         store.sql.commit()
         return report
 
@@ -105,11 +131,14 @@ class Update:
         if (stored := len(self.store)) == 0:
             self.replacing = True
             return
-        schema = Schema.from_dict(self.store.get("layout"))
-        before, now = schema.resolved(self.store.get("settings")), schema.resolved(self.settings)
-        changes = recipe_changes(before, ({"spacing": "ignored"} if "spacing" in before else {}) | now)
+        schema, before, changes, adds = self._changes_since(self._stored_state())
+        self.is_addition, turns_back = adds and bool(changes), False
+        if earlier := self.store.get("earlier"):  # A change is unfinished. It can be resumed, or given up.
+            since = self._changes_since(earlier)
+            self.is_addition, turns_back = since.adds and bool(since.changes), bool(changes)
+            if turns_back:
+                schema, before, changes, adds = since
         other_sources = self._other_sources(stored)
-        adds = all(_only_adds(key, before.get(key), now[key]) for key in changes)
         conflict = other_sources if adds else f"with another recipe ({'; '.join(changes.values())})"
         if conflict and not overwrite:
             raise ValueError(
@@ -123,10 +152,27 @@ class Update:
         if "spacing" not in before:  # Its graphs ignore their files' spacing, and so must any that join them.
             self.asked = replace(self.asked, recipe=replace(self.asked.recipe, file_spacing="ignore"))
             self.settings.pop("spacing", None)
-        self.new_settings = bool(changes)
+        if before.get("shared_scale"):  # Likewise.
+            self.asked = replace(self.asked, recipe=replace(self.asked.recipe, shared_scale=True))
+            self.settings["shared_scale"] = True
+        self.new_settings = bool(changes) or turns_back
         self._follow(schema if self.asked.recipe.has_histogram else schema._replace(histogram_range=None))
         self.schema = None if changes else schema
         self.same_graphs = schema if changes.keys() <= {"pre_transform"} else None
+        if turns_back and not changes:
+            self._adopt(schema)
+
+    def _stored_state(self) -> dict[str, Any]:
+        return {key: self.store.get(key) for key in ("settings", "layout")}
+
+    def _changes_since(self, state: dict[str, Any]) -> _Comparison:
+        schema = Schema.from_dict(state["layout"])
+        before, now = schema.resolved(state["settings"]), schema.resolved(self.settings)
+        changes = recipe_changes(before, ({"spacing": "ignored"} if "spacing" in before else {}) | now)
+        now["pre_transform"] = self.asked.recipe.pre_transform
+        return _Comparison(
+            schema, before, changes, all(_only_adds(key, before.get(key), now.get(key)) for key in changes)
+        )
 
     def _other_sources(self, stored: int) -> str | None:
         """Why the source cannot be the store's. Also finds the samples that are gone."""
@@ -173,7 +219,7 @@ class Update:
                 self._follow(schema._replace(bands=3))
                 self.schema = self.same_graphs = None
                 return False
-            if bounds and found.histogram_range and not schema.misfit(found):
+            if bounds and found.histogram_range and self._sets_range(job) and not schema.misfit(found):
                 bounds = widest(bounds, found.histogram_range)
             if bounds in (None, schema.histogram_range):
                 self._take(job, outcome)
@@ -183,15 +229,19 @@ class Update:
         self._adopt(schema._replace(histogram_range=bounds))
         return False
 
+    def _sets_range(self, job: Job) -> bool:
+        """The values of val and test must not shape what a model learns from."""
+        return not (self.has_training and job.sample.split in _HELD_OUT)
+
     def _encode(self, jobs: Iterator[Job]) -> Iterable[tuple[Job, Outcome]]:
         return encode_all(self.encoder, jobs, self.submit, self.workers)
 
     def _settle_schema(self, first: list[tuple[Job, Outcome]]) -> list[Job]:
         """Most of the first images say what all must be like. Returns the jobs to do again."""
-        schemas = [outcome.schema for _, outcome in first if isinstance(outcome, Encoded)]
+        schemas = [(outcome.schema, self._sets_range(job)) for job, outcome in first if isinstance(outcome, Encoded)]
         used = self.encoder.recipe.histogram_range
         if schemas:
-            self._adopt(Schema.voted(schemas))
+            self._adopt(Schema.voted(*zip(*schemas, strict=True)))
         again = []
         for job, outcome in first:
             if (usual := self.schema) and isinstance(outcome, Encoded):
@@ -208,8 +258,23 @@ class Update:
         self._follow(schema)
         self.store.set("layout", schema.to_dict())
 
-    def _jobs(self) -> Iterator[Job]:
+    def _samples(self) -> Iterator[Sample]:
+        """Those that set a histogram's range come first."""
+        if not self.asked.recipe.has_histogram or self.asked.recipe.histogram_range:
+            yield from self.source
+            return
+        has_held_out = False
         for sample in self.source:
+            if sample.split in _HELD_OUT:
+                has_held_out = True
+            else:
+                self.has_training = True
+                yield sample
+        if has_held_out:
+            yield from (sample for sample in self.source if sample.split in _HELD_OUT)
+
+    def _jobs(self) -> Iterator[Job]:
+        for sample in self._samples():
             try:
                 job = Job(sample, f"{sample.stamp()} {sample.split} {sample.graph_class!r}")
             except (OSError, ValueError) as error:
@@ -238,8 +303,12 @@ class Update:
         sample = job.sample
         if isinstance(outcome, Encoded) and self.schema is not None:
             outcome = self.schema.misfit(outcome.schema) or outcome
-        if isinstance(outcome, str):
+        if isinstance(outcome, Unused):
+            self.report.unused[sample.name] = str(outcome)
+        elif isinstance(outcome, str):
             self.report.failed[sample.name] = outcome
+            if self.is_addition and job.earlier is not None:
+                self.spared.add(sample.name)
         else:
             self._begin_changes()
             if not self.is_first_pass:
@@ -265,6 +334,8 @@ class Update:
         if self.replacing:
             self.store.reset()
             self.is_first_pass = True
+        elif self.new_settings and self.store.get("summary") is not None:
+            self.store.set("earlier", self._stored_state())
         if self.replacing or self.new_settings:
             self.store.set("settings", self.settings)
             self.store.set("identity", uuid.uuid4().hex)
@@ -276,4 +347,17 @@ def _only_adds(key: str, before: Any, now: Any) -> bool:
     """Whether this change of a setting keeps all that is stored."""
     if key in ("node_features", "edge_features"):
         return all(each in now for each in before)
-    return key in ("pre_transform", "histogram_range") and before is None
+    if key == "pre_transform":
+        return before is None or before in map(describe, _beginnings(now))
+    return key == "histogram_range" and before is None
+
+
+def _beginnings(transform: Any) -> Iterator[Any]:
+    """The transforms that a `Compose` goes on from."""
+    steps = getattr(transform, "transforms", None)
+    if type(transform).__name__ == "Compose" and steps:
+        yield steps[0]
+        for count in range(1, len(steps)):
+            shorter = copy.copy(transform)
+            shorter.transforms = steps[:count]
+            yield shorter

@@ -11,7 +11,7 @@ from typing import Any
 
 from spixgraph.core.arrays import as_count
 from spixgraph.core.extras import need
-from spixgraph.datasets.encoder import Encoded, Encoder, Job
+from spixgraph.datasets.encoder import EmptyImageError, Encoded, Encoder, Job
 
 # Past this many threads, they wait for the interpreter and only hold more images in memory.
 _MOST_DEFAULT_THREADS = 8
@@ -22,9 +22,15 @@ Outcome = Encoded | str  # A record, or why there is none.
 Submit = Callable[[Encoder, list[Job]], Future[Any]]
 
 
+class Unused(str):
+    """Why an image rightly has no graph."""
+
+
 def attempt(encoder: Encoder, job: Job) -> Outcome:
     try:
         return encoder(job)
+    except EmptyImageError as error:
+        return Unused(error)
     except ValueError as error:
         return str(error)
     except (MemoryError, FileNotFoundError) as error:
