@@ -390,7 +390,7 @@ class Recipe:
     def from_dict(cls, record: Mapping[str, Any], **changes: Unpack[RecipeFields]) -> Recipe:
         """The recipe that `to_dict` recorded. One that holds a user's function cannot be restored.
 
-        Nor can one whose features come from a model that is gone, or whose weights have changed.
+        Nor can one whose method or features use a model that is gone, or whose weights have changed.
 
         Args:
             record: What `to_dict` gave.
@@ -410,9 +410,12 @@ class Recipe:
         fields["file_spacing"] = "use" if "spacing" in record else "ignore"
         fields["shared_scale"] = has_shared_scale(record)
         recipe = cls(**{**fields, **changes})
-        for name in recipe._models:
-            if name in record.get("weights", ()) and name not in (recipe.loaded or ()):
-                _check_weights(name, record["weights"][name])
+        digests = {name: found for name, found in record.get("weights", {}).items() if name in recipe._models}
+        if "weights" in record and not changes.keys() & {"method", "method_options"}:
+            _, has_model, found = str(record["versions"]["method"]).partition("+")
+            digests |= {recipe.method_options["model"]: found} if has_model else {}
+        for name in digests.keys() - (recipe.loaded or {}).keys():
+            _check_weights(name, digests[name])
         return recipe
 
 
@@ -421,14 +424,14 @@ def _check_weights(model: str, recorded: str) -> None:
         found = weights_digest(model)
     except FileNotFoundError:
         raise FileNotFoundError(
-            f"the recipe's features come from the model {model}, and there is none at {Path(model).absolute()}. Copy "
+            f"the recipe uses the model {model}, and there is none at {Path(model).absolute()}. Copy "
             "or link it there, or work in the folder where the recipe was recorded. A recipe that names its model by "
             "an absolute path works from any folder."
         ) from None
     if found != recorded:
         raise ValueError(
             f"the model {model} has other weights than the recipe recorded ({recorded} -> {found}), and would give "
-            "other features. Put back the weights that it was made with, or pass a new Recipe as recipe=."
+            "other graphs. Put back the weights that it was made with, or pass a new Recipe as recipe=."
         )
 
 

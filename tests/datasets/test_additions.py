@@ -157,10 +157,11 @@ def test_a_tile_without_data_is_unused(tmp_path):
         build(pairs[1:2], tmp_path / "none")
 
 
-def test_a_recorded_recipe_needs_the_model_that_it_was_made_with(tmp_path, monkeypatch):
+@pytest.mark.parametrize("uses", [{"node_features": ["embedding:mine"]}, {"method_options": {"model": "mine"}}])
+def test_a_recorded_recipe_needs_the_model_that_it_was_made_with(tmp_path, monkeypatch, uses):
     shutil.copytree(SHIPPED / "fast", tmp_path / "mine")
     monkeypatch.chdir(tmp_path)
-    record = (recipe := sg.Recipe(node_features=["embedding:mine"])).to_dict()
+    record = (recipe := sg.Recipe(method="basins", **uses)).to_dict()
     assert sg.Recipe.from_dict(record) == recipe
     shutil.copy(SHIPPED / "contours/weights.safetensors", "mine")
     with pytest.raises(ValueError, match="mine has other weights"):
@@ -168,4 +169,4 @@ def test_a_recorded_recipe_needs_the_model_that_it_was_made_with(tmp_path, monke
     monkeypatch.chdir("mine")
     with pytest.raises(FileNotFoundError, match="Copy or link it there"):
         sg.Recipe.from_dict(record)
-    assert sg.Recipe.from_dict(record, node_features=["color"]).node_features == ("color",)
+    assert sg.Recipe.from_dict(record, node_features=["color"], method_options={}).node_features == ("color",)

@@ -171,6 +171,6 @@ def test_a_users_task(tmp_path):
 
 
 def test_help_lists_the_keywords_that_a_recipe_has():
-    internal = {"value_range", "loaded", "file_spacing"}
+    internal = {"value_range", "loaded", "file_spacing", "shared_scale"}
     for function in (sg.image_to_graph, sg.datasets.build, sg.transforms.ToRegionGraph.__init__, train):
         assert {each.name for each in fields(sg.Recipe)} - internal <= inspect.signature(function).parameters.keys()
