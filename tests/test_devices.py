@@ -15,8 +15,9 @@ import spixgraph as sg
 from spixgraph.models.hardware import has_bfloat16, pick_device
 from spixgraph.nn.candidates import outside_grid
 from spixgraph.training import processes as launching
-from spixgraph.training.loop import Settings, fit, seed_torch
+from spixgraph.training.loop import Settings, fit
 from spixgraph.training.run import Run
+from spixgraph.training.seeding import seed_all
 from spixgraph.training.task import Task
 
 LAYERS = {
@@ -116,7 +117,7 @@ def test_the_gpu_that_is_asked_for_is_seeded_queried_and_made_current(monkeypatc
     monkeypatch.setattr(launching, "pick_device", torch.device)
     for name in ("manual_seed", "is_bf16_supported"):
         monkeypatch.setattr(torch.cuda, name, lambda *_, **__: used.append(current[-1]))
-    seed_torch(second, 0)
+    seed_all(second, 0)
     has_bfloat16(second)
     with launching.processes("cuda:1"):
         used.append(current[-1])

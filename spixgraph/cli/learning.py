@@ -68,10 +68,9 @@ def train(
     from spixgraph.models.record import ModelRecord
 
     make = options.function(network)  # First, since its module may define the task.
-    changes = options.given(
+    changes = options.recipe_fields(
         n_segments=segments,
         grid_shape=grid,
-        method_options=method_option,
         method=method,
         node_features=node_features,
         edge_features=edge_features,
@@ -83,7 +82,10 @@ def train(
         bands=bands,
         eight_bit=eight_bit or None,
     )
-    chosen = options.make_recipe(recipe or training.find_task(task).recipe, **changes) if recipe or changes else None
+    chosen = options.make_recipe(recipe) if recipe else None
+    if method_option:
+        usual = options.make_recipe(recipe or training.find_task(task).recipe, method_option, method=method)
+        changes["method_options"] = usual.method_options
     settings = options.given(epochs=epochs, batch_size=batch_size, learning_rate=learning_rate, patience=patience)
     settings |= options.given(layer=layer, architecture=architecture) | {
         **options.source_options(masks, layout, column, ignore, remap),
@@ -95,7 +97,7 @@ def train(
         "seed": seed,
         "device": device,
     }
-    settings |= {"recipe": chosen, "backbone_folder": backbone_folder}
+    settings |= changes | {"recipe": chosen, "backbone_folder": backbone_folder}
     further = options.assignments(option)
     if misplaced := further.keys() & {"task", "data", "output", "recipe", "masks", "ignore", "device", "network"}:
         raise ValueError(f"{misplaced.pop()} is an argument of its own, and not an --option.")

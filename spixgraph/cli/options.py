@@ -129,6 +129,11 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
 
     from spixgraph.graph.recipe import Recipe
 
+    recipe = Recipe.named(name, **recipe_fields(**fields))
+    return replace(recipe, method_options={**recipe.method_options, **assignments(method_options)})
+
+
+def recipe_fields(**fields: Any) -> dict[str, Any]:
     changes = given(**fields)
     for key in changes.keys() & {"node_features", "edge_features"}:
         changes[key] = [each.strip() for each in changes[key].split(",") if each.strip()]
@@ -143,5 +148,4 @@ def make_recipe(name: str, method_options: list[str] | None = None, **fields: An
         changes["spacing"] = spacing(changes["spacing"])
     if "backbone_folder" in changes:
         changes["backbone_folder"] = str(changes["backbone_folder"])
-    recipe = Recipe.named(name, **changes)
-    return replace(recipe, method_options={**recipe.method_options, **assignments(method_options)})
+    return changes

@@ -7,13 +7,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 from weakref import WeakSet
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch_geometric.data import Batch, Dataset
+from torch_geometric.data import Batch, Data, Dataset
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import cumsum
 
@@ -31,6 +31,11 @@ from spixgraph.io.files import PathLike
 
 # Beyond this, the labels name objects and not classes, and a dense table of shares would dwarf the graph.
 MOST_CLASSES_WITH_SHARES = 1024
+
+_SHARED = (
+    *("settings", "node_classes", "label_names", "palette", "ignored"),
+    *("graph_target", "graph_classes", "graph_class_values"),
+)
 
 
 class _Connections:
@@ -159,6 +164,7 @@ class GraphFolder(Dataset):
         self._node_class_of = {label: index for index, label in enumerate(classes)}
         # Labels that `build` was told to ignore are not stored at all.
         self._hidden = set(ignored) - set(ignored_labels(self.settings["ignore"]) or ())
+        self._shared = {name: getattr(self, name) for name in _SHARED}
 
     @property
     def recipe(self) -> Recipe:
@@ -200,10 +206,13 @@ class GraphFolder(Dataset):
         return len(self._ids)
 
     def get(self, idx: int) -> RegionGraph:
-        values, lengths = self._read(idx)
+        values, lengths, row = self._read(idx)
         if self.pixels:
             values["pixel_index"] = paint_pixels(lengths, values["pixel_index"])
-        return RegionGraph.from_arrays(values)
+        graph = RegionGraph.from_arrays(values)
+        # It is no key, so it costs a batch nothing. It follows the graph into lists, copies and transforms.
+        graph._store._origin = self._shared, row.split, row.record.details.get("values"), row.graph_class
+        return graph
 
     def loader(self, batch_size: int = 1, shuffle: bool = False, **options: object) -> torch.utils.data.DataLoader:
         """The batches of PyG's `DataLoader`, which takes the same arguments, but sooner with pixel maps.
@@ -224,7 +233,7 @@ class GraphFolder(Dataset):
         return torch.utils.data.DataLoader(indices, batch_size, shuffle, collate_fn=self._batch, **others)
 
     def _batch(self, indices: list[int]) -> Any:
-        graphs, lengths = zip(*map(self._read, indices), strict=True)
+        graphs, lengths, _ = zip(*map(self._read, indices), strict=True)
         batch = Batch.from_data_list([RegionGraph.from_arrays(values) for values in graphs])
         batch.pixel_index = torch.from_numpy(paint_pixels(np.concatenate(lengths), batch.pixel_index.numpy()))
         sizes = batch.image_size.prod(1)
@@ -234,7 +243,7 @@ class GraphFolder(Dataset):
         batch._slice_dict["pixel_index"] = cumsum(sizes)  # Where `batch[i]` cuts it.
         return batch
 
-    def _read(self, idx: int) -> tuple[dict[str, Any], Any]:
+    def _read(self, idx: int) -> tuple[dict[str, Any], Any, Row]:
         """A graph's values with one `pixel_index` for each run of pixels, and the lengths of those runs."""
         lengths, added = None, bool(self.settings.get("pre_transform"))
         tables = ("graph",) + ("pixels",) * self.pixels + ("overlaps",) * bool(self.node_classes) + ("added",) * added
@@ -253,15 +262,12 @@ class GraphFolder(Dataset):
                 self._add_node_targets(values, stored, count, "instances" in row.record.details)
         if self.graph_classes:
             values["graph_y" if self.node_classes else "y"] = self._graph_target(row)
-        return values, lengths
+        return values, lengths, row
 
     def _graph_target(self, row: Row) -> np.ndarray:
         if self.graph_target == "class":
             return np.array([self._class_of.get(row.graph_class, IGNORED)])
-        given = json.loads(row.graph_class)
-        if isinstance(given, list):
-            return np.array([[name in given for name in self.graph_classes]], np.float32)
-        return np.array([[(given or {}).get(name, np.nan) for name in self.graph_classes]], np.float32)
+        return np.array([target_row(json.loads(row.graph_class), self.graph_classes)], np.float32)
 
     def overlaps(self, index: int, classes: bool = False) -> list[Overlap]:
         """How many pixels each node shares with each true segment.
@@ -298,7 +304,7 @@ class GraphFolder(Dataset):
         """
         return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 
-    def graph_targets(self) -> list[Any]:
+    def graph_targets(self, kind: str | None = None) -> list[Any]:
         return [json.loads(row.graph_class) for row in self._rows()]
 
     def node_labels_present(self) -> set[int]:
@@ -376,6 +382,27 @@ class GraphFolder(Dataset):
             yield row
         except (SafetensorError, ValueError, LookupError, TypeError) as error:
             raise damaged_graph(self.folder, row.name, error) from error
+
+
+class Origin(NamedTuple):
+    """What a graph remembers of the dataset that it was read from."""
+
+    dataset: dict[str, Any]  # Those attributes of the `GraphFolder` that say what its graphs mean.
+    split: str | None
+    values: list[Any] | None
+    graph_class: str  # As JSON.
+
+    @classmethod
+    def of(cls, graph: Data) -> "Origin | None":
+        stored = getattr(graph, "_origin", None)  # A plain tuple, so that a saved graph needs no class of ours for it.
+        return stored and cls(*stored)
+
+
+def target_row(given: list[str] | dict[str, float] | None, names: Sequence[str]) -> list[float]:
+    """A graph's labels or numbers, with NaN where unknown."""
+    if isinstance(given, list):
+        return [float(name in given) for name in names]
+    return [(given or {}).get(name, np.nan) for name in names]
 
 
 def _built_again(folder: Path) -> ValueError:

@@ -44,7 +44,8 @@ class IndexedSource:
             names = names or [f"{index:09d}" for index in range(len(dataset))]
             if repeated := [name for name, count in Counter(names).items() if count > 1]:
                 raise ValueError(f"several rows have the name {listed(repeated)}. Give each its own, or none.")
-            splits = splits if splits and split is None else [split] * len(names)
+            # Hugging Face calls a whole table "train", though its rows may name their own splits.
+            splits = [own if split in (None, "train") and own else split for own in splits or [None] * len(names)]
             self._parts.append((dataset, rows, [prefix + name for name in names], splits))
         first, rows = self._parts[0][:2] if self._parts else (None, None)
         classes = rows.class_names if rows else getattr(first, "classes", None)

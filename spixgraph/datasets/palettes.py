@@ -25,7 +25,7 @@ def as_colors(labels: np.ndarray, palette: Palette) -> np.ndarray:
 
 
 def remapped_palette(palette: Palette, remap: Sequence[tuple[int, int]]) -> Palette:
-    """A new label takes the colour of the lowest label that becomes it."""
+    """A new label takes the colour of the lowest label that `remap` turns into it."""
     colors, new = np.reshape(palette, (-1, 3)), dict(remap)
     moved = np.zeros((256, 3), int)
     for label in reversed(range(len(colors))):

@@ -4,8 +4,11 @@ import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from numbers import Integral
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from spixgraph.core.arrays import listed, to_numpy
 from spixgraph.datasets.naming import split_of
@@ -21,6 +24,18 @@ class RowReader:
         if unknown := [role for role in columns if role not in ROLES]:
             raise ValueError(f"columns names the role {unknown[0]!r}. Choose from {', '.join(ROLES)}.")
         self.dataset, self.columns = dataset, dict[str, Any]({role: role for role in ROLES} | dict(columns))
+        taken = {name for names in columns.values() for name in _as_list(names)}
+        self.columns |= {role: "" for role in ROLES if role in taken and role not in columns}
+        free = first.keys() - taken
+        if not columns.keys() & {"mask", "instances"} and "mask" not in free and _is_picture(first.get("annotation")):
+            self.columns["mask"] = "" if "annotation" in taken else "annotation"
+        # Hugging Face's classifiers call the one class "labels".
+        if (
+            not columns.keys() & {"label", "labels"}
+            and "label" not in free
+            and isinstance(first.get("labels"), Integral)
+        ):
+            self.columns |= {"label": self.columns["labels"], "labels": ""}
         for role in ("image", *columns):
             for name in _as_list(self.columns[role]):
                 if name not in first:
@@ -104,6 +119,10 @@ class RowReader:
             if numbers is None
             else {str(name): math.nan if each is None else float(each) for name, each in numbers.items()}
         )
+
+
+def _is_picture(value: Any) -> bool:
+    return isinstance(value, Image.Image) or len(getattr(value, "shape", ())) > 1
 
 
 def _as_list(names: str | Sequence[str]) -> Sequence[str]:

@@ -12,6 +12,8 @@ from spixgraph.export.georeference import is_georeferenced
 from spixgraph.export.vectors import SUFFIXES, read_polygons_note
 from spixgraph.io.containers import suffix_like
 from spixgraph.io.files import (
+    OVERLAY_SUFFIX,
+    RESULT_NOTE,
     PathLike,
     check_folder,
     container_of,
@@ -26,8 +28,6 @@ from spixgraph.viz.pictures import read_picture_note
 
 COCO_FILE = "coco.json"
 REGION_FORMATS = ("coco", "geojson", "gpkg")
-
-_OVERLAY = ".overlay.jpg"
 
 
 class Output(NamedTuple):
@@ -52,7 +52,7 @@ def plan_outputs(
         stem = name if stems[_as_compared(without_suffix(name))] > 1 else without_suffix(name)
         ending = f".{file_format}" if file_format else _own_suffix(source) or suffix
         result = Path(folder, COCO_FILE if is_shared else stem + ending)
-        output, owner = Output(source, name, result, Path(folder, stem + _OVERLAY)), f"that of {source}"
+        output, owner = Output(source, name, result, Path(folder, stem + OVERLAY_SUFFIX)), f"that of {source}"
         for path, whose in ((result, "the run's" if is_shared else owner), (output.overlay, owner)):
             if (other := taken.setdefault(_as_compared(path.resolve()), whose)) != whose:
                 raise ValueError(f"the result of {source} would replace {other}. Choose another folder for it.")
@@ -87,7 +87,7 @@ def named_images(inputs: Sequence[PathLike], output: Path) -> dict[Path, str]:
 
 
 def note_for(source: Path) -> str:
-    return f"spixgraph labels of {file_digest(source)}"
+    return f"{RESULT_NOTE} {file_digest(source)}"
 
 
 def overlay_note(output: Output, note: str) -> str:
@@ -119,7 +119,7 @@ def _foreign(output: Output, is_shared: bool) -> Path | None:
     if not overlay.exists() or drawn.startswith(note):
         return None
     # Overlays once had no note, and belonged to the label map beside them.
-    maps = (overlay.with_name(overlay.name.removesuffix(_OVERLAY) + each) for each in (".png", ".tif"))
+    maps = (overlay.with_name(overlay.name.removesuffix(OVERLAY_SUFFIX) + each) for each in (".png", ".tif"))
     return None if note in map(read_note, maps) else overlay
 
 

@@ -19,11 +19,9 @@ from spixgraph.graph.recipe_changes import recipe_changes
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import SHIPPED, find_model
 from spixgraph.models.loading import load_network
+from spixgraph.models.own_networks import NetworkFactory, is_same_network, own_network
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.registry import find_task
-
-# From the numbers of node, edge and output channels to a module that takes a PyG batch and returns logits.
-NetworkFactory = Callable[[int, int, int], nn.Module]
 
 _NO_SPACING = "the model learned without a spacing, and {}. Pass the images without spacing=, or train it again."
 _EIGHT_BIT = ValueRange("uint8", 0, 1, 1)
@@ -98,6 +96,11 @@ class TrainedModel:
             )
         make = task.make_network if network is None else lambda *_: own_network(network, record)
         loaded = load_network(folder, record, make, device, backbone_folder)
+        if network is not None and strict and not is_same_network(record, network):
+            raise ValueError(
+                f"network= makes other layers, or another forward, than {folder} was trained with. "
+                "If the change is meant, pass strict=False (--no-strict)."
+            )
         if pre_transform is not None:
             recipe = replace(recipe or _recorded_recipe(record, pre_transform=None), pre_transform=pre_transform)
         name = folder.name if folder.parent == SHIPPED else str(folder.absolute())
@@ -124,7 +127,7 @@ class TrainedModel:
     @cached_property
     def recipe(self) -> Recipe:
         """How this model turns an image into a graph."""
-        recorded, given = self.record.recipe, self._given_recipe
+        recorded, given = self._learned_recipe, self._given_recipe
         recipe = given or _recorded_recipe(self.record)
         folder = recipe.backbone_folder if self._backbone_folder is None else str(self._backbone_folder)
         recipe = replace(recipe, backbone_folder=folder, device=str(self.device))
@@ -139,6 +142,10 @@ class TrainedModel:
         elif self._strict and self.record.training["spaced"]:
             recipe = replace(recipe, file_spacing="require")
         return self._completed(recipe)
+
+    @property
+    def _learned_recipe(self) -> dict[str, Any] | None:
+        return self.record.recipe or self.record.training.get("origin")
 
     @property
     def _ignores_spacing(self) -> bool:
@@ -187,19 +194,32 @@ class TrainedModel:
         for each in set(columns) if isinstance(columns, list) else [columns]:
             for kind in ("node", "edge")[: 1 + edges]:
                 ours, theirs = getattr(self.columns, kind), getattr(each, kind)
+                if len(ours) == len(theirs) and (self._learned_recipe or {}).get("pre_transform"):
+                    pairs = zip(ours, theirs, strict=True)  # As a dataset's `transform`, it kept the columns' names.
+                    theirs = tuple(own if name.startswith("transform_") else name for own, name in pairs)
                 if ours != theirs and all(ours) and all(theirs):  # Ready graphs may have columns without names.
                     raise ValueError(
                         f"the {kind} columns are ({listed(theirs)}), but the model was trained on ({listed(ours)}). "
                         "Build the graphs with the model's recipe, or pass the images."
                     )
 
-    def check_graphs(self, columns: Columns, settings: Mapping[str, Any] | None, values: ValueRange | None) -> None:
+    def check_graphs(
+        self, columns: Columns, settings: Mapping[str, Any] | None, values: ValueRange | None, as_stored: bool
+    ) -> None:
         # Refuse a dataset whose graphs were not made as those that the model learned from.
         self.check_columns(columns, self._reads_edges)
-        recorded = self.record.recipe
+        recorded = self._learned_recipe
         if not self._strict or settings is None or recorded is None:
             return
         self._check_recipe(settings, "the dataset")
+        chosen = [each["bands"] for each in (recorded, settings)]
+        if as_stored and any(isinstance(each, list) for each in chosen):
+            ours, theirs = (each if isinstance(each, list) else list(range(each or 0)) for each in chosen)
+            if ours and ours != theirs:
+                raise ValueError(
+                    f"the dataset has the bands {theirs} of its images, and the model learned from {ours}. "
+                    "If those show the same, pass strict=False (--no-strict)."
+                )
         if self.record.training.get("spaced") and "spacing" not in settings:
             raise ValueError("the model learned with a spacing, and the dataset has none. Build it into a new folder.")
         learned = ValueRange(*self.record.value_range) if self.record.value_range else None
@@ -216,13 +236,13 @@ class TrainedModel:
         fields = {
             key: found[key] for key in (*RECORDED_FIELDS, "versions", "weights") if key in found and key not in unread
         }
-        if changes := recipe_changes(self.record.recipe or {}, fields):
+        if changes := recipe_changes(self._learned_recipe or {}, fields):
             advice = (
                 "Pass the weights that it was trained with."
                 if changes.keys() <= {"weights", "versions"}
                 else "Use the model's recipe, or pass strict=False (--no-strict) to run it on other graphs."
             )
-            if "grid_shape" in changes and (grid := (self.record.recipe or {})["grid_shape"]):
+            if "grid_shape" in changes and (grid := (self._learned_recipe or {})["grid_shape"]):
                 advice = f"Build the graphs with --grid {size_text(grid)}."
             raise ValueError(
                 f"{whose} differs from what the model learned from ({'; '.join(changes.values())}). {advice}"
@@ -242,16 +262,6 @@ class TrainedModel:
             del bare["pixel_index"], bare["pixel_mask"]
             bare = Batch.from_data_list([bare])
         return bare.to(self.device)
-
-
-def own_network(make: NetworkFactory, record: ModelRecord) -> nn.Module:
-    sizes = record.network
-    network = make(sizes["node_channels"], sizes["edge_channels"], sizes["out_channels"])
-    if not isinstance(network, nn.Module) or next(network.parameters(), None) is None:
-        raise ValueError(
-            f"network= returned a {type(network).__name__}. It must return a torch module with parameters."
-        )
-    return network
 
 
 def _recorded_recipe(record: ModelRecord, **changes: Any) -> Recipe:

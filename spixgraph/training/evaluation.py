@@ -2,11 +2,13 @@
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
+from spixgraph.core.arrays import listed
 from spixgraph.core.overlap import Ignore, ignored_labels
 from spixgraph.datasets.building import Images, open_source
 from spixgraph.datasets.encoder import Encoder
@@ -16,11 +18,13 @@ from spixgraph.datasets.rows import ColumnNames
 from spixgraph.graph.recipe import Recipe
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import find_model
+from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.registry import find_task
-from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.training.data.opening import GraphData, Graphs, ImageData
+from spixgraph.training.data.opening import ImageData, images_of
+from spixgraph.training.data.ready import GraphData, Graphs
 from spixgraph.training.data.splits import scored_samples
+from spixgraph.training.seeding import seeded
 
 
 def evaluate(
@@ -71,7 +75,7 @@ def evaluate(
         (1, True)
     """
     record = ModelRecord.read(find_model(model))
-    kind, learned = find_task(record.task), record.recipe or {}
+    kind, learned = find_task(record.task), record.recipe or record.training.get("origin", {})
     code: dict[str, Any] = {"recipe": recipe, "network": network, "pre_transform": pre_transform, "strict": strict}
     trained = kind.predictor.from_pretrained(model, backbone_folder=backbone_folder, device=device, **code)
     task, held_out = kind(record, kind.Options(**record.options), trained.device), record.training["held_out"]
@@ -80,6 +84,7 @@ def evaluate(
         ignored = () if VOID in record.classes else (VOID,)
 
     with ExitStack() as stack:
+        stack.enter_context(seeded(trained.device, 0))  # A dataset's transform may be random.
         ready = GraphData.open(data, stack)
         if ready is not None and any(
             each is not None for each in (masks, layout, columns, ignore, remap, binarize, palette, bands, spacing)
@@ -100,9 +105,14 @@ def evaluate(
             )
             depth = kind.reads == "depth"
             if ready is None:
-                images = ImageData(open_source(data, masks, encoder.reading, depth, layout, columns), encoder, depth)
+                opening = partial(open_source, data, masks, encoder.reading, depth, layout)
+                source = None
+                if columns is None and "columns" in record.training:
+                    with suppress(ValueError):  # This source may have other columns, or none.
+                        source = opening(record.training["columns"])
+                images = ImageData(opening(columns) if source is None else source, encoder, depth)
             else:
-                images = ready.images(encoder, depth)
+                images = images_of(ready, encoder, depth)
             encoder = images.encoder = _matched_by_name(images.encoder, images.source.conventions.label_names, record)
             kind.check_truths(images.source.has_truths)
             split, chosen = scored_samples(images.for_scoring(held_out), split, held_out)
@@ -116,10 +126,19 @@ def evaluate(
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="spixgraph")))
             images.build(scratch, dict.fromkeys(chosen, ("test", 1)), 0, progress)
             graphs = stack.enter_context(GraphFolder(scratch, pixels=False))
-        trained.check_graphs(graphs.columns, graphs.settings, graphs.value_range())
+        trained.check_graphs(graphs.columns, graphs.settings, graphs.value_range(), ready is not None)
+        if ready is not None and strict and graphs.settings and learned:
+            _check_labels(learned, graphs.settings)
+        if ready is not None:
+            _check_names(record, graphs.label_names)
         if isinstance(graphs, GraphFolder):
-            if ready is not None:
-                _check_names(record, graphs.label_names)
+            if _label_names(record) and (
+                new := (graphs.node_labels_present() & graphs.label_names.keys()) - {*record.classes, *(ignored or ())}
+            ):
+                raise ValueError(
+                    f"the data has the class {graphs.label_names[min(new)]!r}, and the model has only "
+                    f"({listed(record.class_names)}). Remap that class, or ignore it."
+                )
             _check_palette(record, graphs)
             graphs = graphs if ignored is None else graphs.ignoring(ignored)
         return {"split": split, "images": len(chosen), **task.evaluate(trained, graphs)}
@@ -138,10 +157,10 @@ def _label_names(record: ModelRecord) -> dict[int, str]:
 
 def _matched_by_name(encoder: Encoder, stored: Mapping[int, str] | None, record: ModelRecord) -> Encoder:
     """A layout such as LabelMe numbers the classes that it happens to hold, so the model's numbers may differ."""
-    ours = {name: label for label, name in _label_names(record).items()}
-    if not stored or len(ours) < len(record.classes) or not ours.keys() & dict(encoder.label_names).values():
+    ours, renamed = {name: label for label, name in _label_names(record).items()}, record.training.get("renamed", {})
+    theirs, first = {label: renamed.get(name, name) for label, name in encoder.label_names}, dict(encoder.remap)
+    if not stored or len(ours) < len(record.classes) or not ours.keys() & theirs.values():
         return encoder
-    theirs, first = dict(encoder.label_names), dict(encoder.remap)
     spare = 1 + max(VOID, *ours.values(), *theirs)
     second = {
         label: ours.get(name, spare + label) for label, name in theirs.items() if label not in (encoder.ignore or ())
@@ -153,6 +172,16 @@ def _matched_by_name(encoder: Encoder, stored: Mapping[int, str] | None, record:
         remap=as_remap({old: new for old, new in remap.items() if old != new}),
         label_names=as_label_names(names),
     )
+
+
+def _check_labels(learned: Mapping[str, Any], settings: Mapping[str, Any]) -> None:
+    for key in ("remap", "binarize"):
+        ours, theirs = (each.get(key) or None for each in (learned, settings))
+        if ours != theirs:
+            raise ValueError(
+                f"the dataset was built with {key} {theirs}, and the model learned with {ours}. Pass the images. "
+                "If the labels mean the same already, pass strict=False (--no-strict)."
+            )
 
 
 def _check_names(record: ModelRecord, theirs: Mapping[int, str]) -> None:

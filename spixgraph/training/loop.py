@@ -15,6 +15,7 @@ from spixgraph.models.hardware import has_bfloat16
 from spixgraph.training.options import Settings
 from spixgraph.training.processes import Processes
 from spixgraph.training.run import History, Run
+from spixgraph.training.seeding import seed_all
 from spixgraph.training.task import Task
 
 _CHECKPOINT_SECONDS = 30
@@ -29,16 +30,6 @@ _SCHEDULES = {
     "poly": lambda done: (1 - done) ** 0.9,
     "halving": lambda done: 0.5 ** int(8 * done),
 }
-
-
-def seed_torch(device: torch.device, *parts: int) -> None:
-    seed = int(np.random.SeedSequence(parts).generate_state(1)[0])
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        with torch.cuda.device(device):
-            torch.cuda.manual_seed(seed)
-    elif device.type != "cpu":
-        torch.get_device_module(device).manual_seed(seed)
 
 
 def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress: bool = True) -> History:
@@ -59,6 +50,8 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
         shared = nn.parallel.DistributedDataParallel(model, forward_sync_buffers=False, find_unused_parameters=foreign)
     share = math.ceil(task.examples / processes.count)
     steps = math.ceil(share / settings.batch_size)
+    # Batch norm over whole graphs cannot take a last batch of one.
+    steps -= foreign and task.whole_graphs and steps > 1 and share % settings.batch_size == 1
     total, saved = steps * settings.epochs, time.monotonic()
     mixed = settings.mixed_precision and has_bfloat16(device)
     shown = progress and processes.is_first
@@ -85,8 +78,9 @@ def fit(task: Task, run: Run, settings: Settings, processes: Processes, progress
             ours = np.resize(order, share * processes.count)[processes.rank :: processes.count]
             model.train()
             for batch in range(state["step"] % steps, steps):
-                seed_torch(device, settings.seed, state["step"], processes.rank)
-                indices = ours[batch * settings.batch_size : (batch + 1) * settings.batch_size].tolist()
+                seed_all(device, settings.seed, state["step"], processes.rank)
+                start = batch * settings.batch_size
+                indices = ours[start : start + settings.batch_size if batch < steps - 1 else None].tolist()
                 examples = task.batch(indices)
                 with torch.autocast(device.type, torch.bfloat16, enabled=mixed):
                     loss = task.loss(shared, examples)

@@ -15,9 +15,8 @@ from spixgraph.io.files import TRAINING_PLOT, TRAINING_RECORD, read_json, replac
 from spixgraph.models.borrowed import backbone_digests, check_backbones
 from spixgraph.models.checksums import tensors_digest
 from spixgraph.models.folder import CONFIG, WEIGHTS, check_model, read_tensors, write_tensors
+from spixgraph.models.own_networks import NetworkFactory, is_same_network
 from spixgraph.models.record import ModelRecord
-from spixgraph.pipelines.trained import NetworkFactory, own_network
-from spixgraph.training.task import network_signature
 
 History = list[dict[str, float]]
 
@@ -38,7 +37,8 @@ class Run:
         if before and self._has_model():  # Neither a finished nor a resumed run would otherwise read it again.
             check_model(folder)
         changed = [key for key, now in self.request.items() if key in before and _differs(key, before[key], now)]
-        if before and not changed and self._has_model() and not _is_same_network(ModelRecord.read(folder), network):
+        self.record = ModelRecord.read(folder) if before and self._has_model() else None
+        if self.record and not changed and not is_same_network(self.record, network):
             changed = ["network"]
         if (changed or not before) and any((folder / name).exists() for name in kept):
             holds = (
@@ -123,13 +123,6 @@ def _differs(key: str, before: Any, now: Any) -> bool:
     if key == "recipe" and before and now:  # Each release records its own fields.
         return bool(recipe_changes(before, {name: value for name, value in now.items() if name in before}))
     return before != now
-
-
-def _is_same_network(record: ModelRecord, make: NetworkFactory | None) -> bool:
-    if make is None or not record.own_network:
-        return make is None and not record.own_network
-    with torch.random.fork_rng(devices=[]):
-        return network_signature(own_network(make, record)) == record.training["network"]
 
 
 def _as_tensor(value: Any) -> torch.Tensor:

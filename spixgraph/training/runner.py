@@ -18,22 +18,24 @@ from spixgraph.core.spacing import steps_of
 from spixgraph.datasets.building import Images, open_source
 from spixgraph.datasets.encoder import Encoder
 from spixgraph.datasets.graph_folder import GraphFolder
-from spixgraph.datasets.labels import as_label_names, as_remap, recorded_ignore
+from spixgraph.datasets.labels import as_label_names, as_remap, recorded_ignore, remapped_names
 from spixgraph.datasets.palettes import remapped_palette
 from spixgraph.datasets.rows import ColumnNames
 from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.recipe_fields import RecipeFields, lists_fields
 from spixgraph.io.files import PathLike, sole_writer
 from spixgraph.models.layers import CIRCULANT_LAYERS
+from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.registry import find_task as find_task
-from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.training.data.opening import GraphData, Graphs, ImageData
+from spixgraph.training.data.opening import ImageData, images_of
+from spixgraph.training.data.ready import GraphData, Graphs
 from spixgraph.training.data.splits import Listed, split_samples
-from spixgraph.training.loop import fit, seed_torch
+from spixgraph.training.loop import fit
 from spixgraph.training.options import Settings
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
+from spixgraph.training.seeding import seeded
 from spixgraph.training.task import Task
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.
@@ -81,8 +83,8 @@ def train(
             module gets a PyG batch with the features as they are stored, and returns logits for each node, graph or
             edge. It trains in float32 unless you pass `mixed_precision=True`.
         masks, layout, columns, ignore, remap, class_names, binarize, palette: As for `build`, when `data` is images.
-        recipe: Each task has a default. With a sequence of graphs, it says how they were made, so that the model
-            can take images.
+        recipe: Each task has a default; "dino" gives way to "default" for volumes and other bands than grey or RGB.
+            With a sequence of graphs, it says how they were made, so that the model can take images.
         variants: How many mirrored, cropped and recoloured versions of each training image to learn from.
         seed: Fixes the first weights, the order, the augmentation and any drawn split.
         backbone_folder: A folder with the backbone's `model.safetensors`, in place of the hub.
@@ -115,10 +117,12 @@ def train(
     chosen = _check_options(kind, options, network)
 
     with processes(device) as group, ExitStack() as stack:
-        described = recipe is not None or bool(changes)
-        recipe = (recipe or Recipe.named(kind.recipe)).changed(**changes, device=str(group.device))
-        if backbone_folder is not None:
-            recipe = replace(recipe, backbone_folder=str(backbone_folder))
+        stack.enter_context(seeded(group.device, settings.seed))  # A dataset's transform may be random.
+        described, is_ours = recipe is not None or bool(changes), recipe is None and kind.recipe == "dino"
+        changes |= {"device": str(group.device)} | (
+            {"backbone_folder": str(backbone_folder)} if backbone_folder else {}
+        )
+        recipe = (recipe or Recipe.named(kind.recipe)).changed(**changes)
         encoder = Encoder(
             recipe, ignored_labels(ignore), False, binarize, palette, as_remap(remap), as_label_names(class_names)
         )
@@ -126,6 +130,8 @@ def train(
         if isinstance(opened, ImageData):
             samples, stamp = opened.for_training()
             split = split_samples(samples, settings.seed)
+            if is_ours and not opened.is_photograph(split.train[0]):  # Our recipe's backbone takes nothing else.
+                opened.encoder = _encoding(opened.encoder, Recipe().changed(**changes))
             variants = _plan_images(kind, chosen, opened, split.train, variants)
             request = {"data": stamp, "recipe": opened.encoder.to_dict(), "variants": variants}
         else:
@@ -145,9 +151,18 @@ def train(
         group.on_first(run.start)
 
         record = ModelRecord(kind.name, training=asdict(settings) | {"held_out": split.held_out})
+        if isinstance(opened, ImageData):  # What `evaluate` needs to read such a source again.
+            named = remapped_names(opened.source.conventions.label_names or {}, encoder.remap)
+            renamed = {named[label]: name for label, name in encoder.label_names if label in named}
+            reading = {"columns": columns and dict(columns), "renamed": renamed}
+            record = replace(record, training=record.training | {key: each for key, each in reading.items() if each})
         learner = kind(record, chosen, group.device)
+        learner.resumed = run.record
         if isinstance(opened, GraphData):
             _give_graphs(learner, opened.graphs(split.train).with_own_statistics(), opened.graphs(split.val))
+            if learner.record.recipe and not opened.is_exact:  # The model must not make graphs by that recipe unasked.
+                training = learner.record.training | {"origin": learner.record.recipe}
+                learner.record = replace(learner.record, recipe=None, training=training)
         elif kind.reads == "graphs":
             plan = dict.fromkeys(split.train, ("train", variants or 1)) | dict.fromkeys(split.val, ("val", 1))
             group.on_first(lambda: opened.build(run.graphs, plan, settings.seed, progress))
@@ -160,9 +175,7 @@ def train(
             if palette_given and kind.labels_are_classes:
                 learner.record = replace(record, palette=remapped_palette(palette_given, opened.encoder.remap))
 
-        others = [] if group.device.type == "cpu" else [group.device]
-        with torch.random.fork_rng(others, device_type=group.device.type if others else "cuda"):
-            seed_torch(group.device, settings.seed)
+        with seeded(group.device, settings.seed):
             learner.prepare(network)
             training = learner.record.training | {"examples": len(learner.train)}
             learner.record = replace(learner.record, training=training)
@@ -204,7 +217,7 @@ def _check_options(kind: type[Task], options: dict[str, Any], network: Callable[
 def _open(
     kind: type[Task],
     data: Any,
-    place: tuple[PathLike | None, str | None, ColumnNames | None],
+    source: tuple[PathLike | None, str | None, ColumnNames | None],
     encoder: Encoder,
     variants: int | None,
     described: bool,
@@ -213,16 +226,17 @@ def _open(
     graphs, recipe, depth = GraphData.open(data, stack), encoder.recipe, kind.reads == "depth"
     if graphs is not None:
         for_images = (
-            *place,
+            *source,
             encoder.ignore,
             variants,
             encoder.palette,
             encoder.binarize or encoder.remap or encoder.label_names or None,
         )
-        if any(each is not None for each in for_images) or (described and graphs.is_stored):
-            raise ValueError("the graphs are already built. Masks, a recipe, ignore and variants apply to images.")
+        if any(each is not None for each in for_images):
+            raise ValueError("the graphs are already built. Masks, ignore and variants apply to images.")
+        if described:
+            graphs.made_by(encoder)
         if kind.reads == "graphs":
-            graphs.settings = encoder.to_dict() if described else graphs.settings
             return graphs
         if graphs.settings is not None:
             superpixels = graphs.settings | {"node_features": (), "edge_features": (), "pre_transform": None}
@@ -235,17 +249,18 @@ def _open(
         recipe = replace(recipe, node_features=(), edge_features=(), pre_transform=None, histogram_range=None)
         recipe = replace(recipe, spacing=None, file_spacing="ignore")
     encoder = replace(
-        encoder,
-        recipe=recipe,
-        half=any(str(spec).startswith("backbone") for spec in recipe.node_features),
-        palette=encoder.palette or (None if kind.labels_are_classes else "indices"),
+        _encoding(encoder, recipe), palette=encoder.palette or (None if kind.labels_are_classes else "indices")
     )
     if graphs is None:
-        images = ImageData(open_source(data, place[0], encoder.reading, depth, *place[1:]), encoder, depth)
+        images = ImageData(open_source(data, source[0], encoder.reading, depth, *source[1:]), encoder, depth)
     else:
-        images = graphs.images(encoder, depth)
+        images = images_of(graphs, encoder, depth)
     kind.check_truths(images.source.has_truths)
     return images
+
+
+def _encoding(encoder: Encoder, recipe: Recipe) -> Encoder:
+    return replace(encoder, recipe=recipe, half=any(str(spec).startswith("backbone") for spec in recipe.node_features))
 
 
 def _plan_images(
@@ -269,7 +284,7 @@ def _give_graphs(task: Task, train: Graphs, val: Graphs) -> None:
     task.record = replace(
         task.record,
         recipe=train.settings and train.settings | {"ignore": ignored},
-        training=task.record.training | {"spaced": all("spacing" in train[place] for place in range(len(train)))},
+        training=task.record.training | {"spaced": all("spacing" in train[index] for index in range(len(train)))},
         node_columns=train.columns.node,
         edge_columns=train.columns.edge,
         value_range=ranges[0].over(ranges) if ranges else None,

@@ -1,10 +1,8 @@
 """One thing to learn."""
 
-import inspect
-import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import asdict, fields, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
@@ -12,13 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from spixgraph.core.fingerprint import digest
 from spixgraph.datasets.building import Indexable
 from spixgraph.models.on_batches import ClassNetOnBatches, MergeNetOnBatches
+from spixgraph.models.own_networks import NetworkFactory, network_signature, own_network
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.predictor import Predictor
 from spixgraph.pipelines.registry import register_task
-from spixgraph.pipelines.trained import NetworkFactory, TrainedModel, own_network
+from spixgraph.pipelines.trained import TrainedModel
 from spixgraph.training.options import Settings, TaskOptions
 
 _NODES_A_BATCH = 8192
@@ -95,6 +93,7 @@ class Task(Generic[Model, Examples]):
     def __init__(self, record: ModelRecord, options: TaskOptions, device: torch.device) -> None:
         self.record, self.options, self.device = record, options, device
         self.label_names: dict[int, str] = {}
+        self.resumed: ModelRecord | None = None
 
     @classmethod
     def make_network(cls, record: ModelRecord, backbone_folder: str | None = None) -> nn.Module:
@@ -217,7 +216,7 @@ class Task(Generic[Model, Examples]):
 
     def scored(self, metrics: Mapping[str, Any]) -> dict[str, float]:
         numbers = {
-            "val_loss" if key == "loss" else key: each for key, each in metrics.items() if isinstance(each, float)
+            "val_loss" if key == "loss" else key: float(each) for key, each in metrics.items() if _is_number(each)
         }
         sign, name = (-1, self.metric[1:]) if self.metric.startswith("-") else (1, self.metric)
         if name not in metrics:
@@ -245,6 +244,8 @@ class Task(Generic[Model, Examples]):
             sizes |= {name: getattr(self.options, name) for name in self.network_options} | dict(arguments)
         else:
             sizes |= {"out_channels": out_channels}
+        if self.resumed is not None:  # Its checkpoint has the network of the release that began the run.
+            sizes = self.resumed.network
         self._update(network=sizes, own_network=own is not None, options=asdict(self.options))
         self.network = self.make_network(self.record) if own is None else own_network(own, self.record)
         if own is not None:
@@ -254,17 +255,9 @@ class Task(Generic[Model, Examples]):
         if any(map(nn.parameter.is_lazy, self.network.parameters())):  # Such as PyG's layers with -1 channels.
             with torch.no_grad():
                 self.network.to(self.device).eval()(Task.batch(self, [0]))
+            if unused := [name for name, each in self.network.named_parameters() if nn.parameter.is_lazy(each)]:
+                raise ValueError(f"the network never uses {unused[0]}, so its size stays unknown. Remove that layer.")
 
 
-def network_signature(network: nn.Module) -> str:
-    """A digest of a new network's layers and of the user's own `forward`s, so that another network is another run."""
-    sources = set()
-    for kind in {type(module) for module in network.modules()}:
-        if kind.__module__.partition(".")[0] not in ("torch", "torch_geometric", "spixgraph"):
-            with suppress(OSError, TypeError):  # What was typed at a prompt has no source.
-                sources.add(inspect.getsource(kind.forward))
-    layers = [f"{name} {type(each).__name__} {each.extra_repr()}" for name, each in network.named_modules()]
-    sizes = {
-        name: None if nn.parameter.is_lazy(each) else list(each.shape) for name, each in network.named_parameters()
-    }
-    return digest([[re.sub(" at 0x[0-9a-fA-F]+", "", each) for each in layers], sizes, sorted(sources)])
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real) or (isinstance(value, Tensor) and value.ndim == 0)

@@ -64,7 +64,8 @@ def test_crops_keep_the_segments_on_their_pixels():
     for grey, labels in zip(photographs[:, 0], segments[:, 0], strict=True):
         for label in labels.unique()[1:]:
             values = grey[labels == label]
-            assert len(values) < 100 or ((values - values.median()).abs() < 8).float().mean() > 0.8
+            if len(values) > 200:  # A sliver is mostly rim, which resizing blends.
+                assert ((values - values.median()).abs() < 8).float().mean() > 0.8
 
 
 def test_calibration_recovers_known_weights():

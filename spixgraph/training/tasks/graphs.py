@@ -9,11 +9,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spixgraph.core.arrays import listed
+from spixgraph.datasets.graph_folder import target_row
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.on_batches import checked_logits
+from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.pipelines.predictor import Predictor
-from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.training.data.opening import Graphs
+from spixgraph.training.data.ready import Graphs
 from spixgraph.training.options import Settings
 from spixgraph.training.tasks.nodes import ClassNetOptions, ClassTask
 
@@ -28,13 +29,18 @@ class GraphTask(ClassTask, name="graphs"):
     whole_graphs = True
 
     def prepare(self, network: NetworkFactory | None) -> None:
-        given = self.train.graph_targets()
+        kind = self.train.graph_target
+        given = self.train.graph_targets(kind)
         if all(each is None for each in given):
             raise ValueError(_NO_CLASSES)
-        known = [each for each in (*given, *self.val.graph_targets()) if each is not None]
-        kind = _kind(known[0])
-        found = dict.fromkeys(known if kind == "class" else (name for each in known for name in each))
-        classes = [*found] if kind == "numbers" else sorted(found, key=lambda each: (isinstance(each, str), each))
+        known = [each for each in (*given, *self.val.graph_targets(kind)) if each is not None]
+        if kind == "class":
+            classes = sorted(
+                {each for each in known if _kind(each) == kind}, key=lambda each: (isinstance(each, str), each)
+            )
+        else:  # The outputs are in the order of the columns of `y`.
+            found = (name for each in known if _kind(each) != "class" for name in each)
+            classes = [*dict.fromkeys([*self.train.graph_class_values, *found])]
         names = dict(zip(self.train.graph_class_values, self.train.graph_classes, strict=True))
         if len(classes) < 1 + (kind == "class"):
             raise ValueError(f"the training images need at least two classes, and they have ({listed(classes)}).")
@@ -67,10 +73,11 @@ class GraphTask(ClassTask, name="graphs"):
         return {"score": metrics[main] - 1e-6 * metrics.get("cross_entropy", 0), **numbers}
 
     def evaluate(self, model: Predictor, data: Graphs) -> dict[str, Any]:
-        targets, kind = self._as_tensor(data.graph_targets()), self.record.graph_target
+        kind = self.record.graph_target
+        targets = self._as_tensor(data.graph_targets(kind))
         known = targets != IGNORED if kind == "class" else ~targets.isnan().all(1)
         if not known.any():
-            raise ValueError(_NO_CLASSES)
+            raise ValueError(f"{_NO_CLASSES} If this split hides them, choose another with split= (--split).")
         logits, targets = (
             torch.cat([model.logits(batch).cpu() for _, batch in self.batches(data)])[known],
             targets[known],
@@ -83,16 +90,14 @@ class GraphTask(ClassTask, name="graphs"):
         """Each graph's place among the model's classes, or its row of labels or numbers with NaN where unknown."""
         ours, kind = {value: place for place, value in enumerate(self.record.classes)}, self.record.graph_target
         for each in (each for each in given if each is not None):
-            if _kind(each) != kind:
+            is_row = _kind(each) == "numbers" and all(value in (0, 1) or np.isnan(value) for value in each.values())
+            if _kind(each) != kind and not (is_row and kind == "labels"):
                 raise ValueError(f"an image's target is {each!r:.60}, but the model's kind of target is {kind!r}.")
             if unknown := [name for name in ([each] if kind == "class" else each) if name not in ours]:
                 raise ValueError(f"the class {unknown[0]!r} is outside the model's ({listed(self.record.classes)}).")
         if kind == "class":
             return torch.tensor([IGNORED if each is None else ours[each] for each in given])
-        rows = [
-            {name: float(name in each) for name in ours} if isinstance(each, list) else each or {} for each in given
-        ]
-        return torch.tensor([[row.get(name, np.nan) for name in ours] for row in rows], dtype=torch.float32)
+        return torch.tensor([target_row(each, self.record.classes) for each in given], dtype=torch.float32)
 
 
 def _kind(target: Any) -> str:
@@ -112,7 +117,9 @@ def _class_scores(logits: Tensor, classes: Tensor) -> dict[str, float]:
 def _label_scores(logits: Tensor, labels: Tensor) -> dict[str, float]:
     """Means over the labels that some image has."""
     precisions, f1 = [], []
-    for scores, truth in zip(logits.T.numpy(), labels.T.numpy() > 0, strict=True):
+    known = ~labels.isnan()
+    for column, rows in enumerate(known.T):
+        scores, truth = logits[rows, column].numpy(), labels[rows, column].numpy() > 0
         if truth.any():
             # At each true image, the share of true ones among all that score at least as high.
             above = [len(each) - np.searchsorted(np.sort(each), scores[truth]) for each in (scores[truth], scores)]
@@ -121,7 +128,7 @@ def _label_scores(logits: Tensor, labels: Tensor) -> dict[str, float]:
     return {
         "mean_average_precision": float(np.mean(precisions or 0)),
         "macro_f1": float(np.mean(f1 or 0)),
-        "cross_entropy": functional.binary_cross_entropy_with_logits(logits, labels).item(),
+        "cross_entropy": functional.binary_cross_entropy_with_logits(logits[known], labels[known]).item(),
     }
 
 

@@ -12,10 +12,10 @@ from torch.nn import functional
 from spixgraph.graph.targets import majorities
 from spixgraph.models.merge_net import same_segment_probability
 from spixgraph.models.on_batches import MergeNetOnBatches, edge_logits, positions
+from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.segmenter import Segmenter
-from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.training.data.opening import Graphs
+from spixgraph.training.data.ready import Graphs
 from spixgraph.training.options import Count, Dropout, Settings, TaskOptions
 from spixgraph.training.task import Task
 from spixgraph.training.tasks.cuts import Judged, best_cut, report_cut

@@ -13,10 +13,10 @@ from spixgraph.core.arrays import to_numpy
 from spixgraph.core.overlap import Overlap
 from spixgraph.models.layers import CIRCULANT_LAYERS, GRAPH_LAYERS
 from spixgraph.models.on_batches import ClassNetOnBatches, checked_logits
+from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
 from spixgraph.pipelines.predictor import Predictor
-from spixgraph.pipelines.trained import NetworkFactory
-from spixgraph.training.data.opening import Graphs
+from spixgraph.training.data.ready import Graphs
 from spixgraph.training.options import Between, Count, Dropout, OneOf, Settings, TaskOptions
 from spixgraph.training.task import Task
 from spixgraph.training.tasks.labels import class_scores, classes_of, model_classes
