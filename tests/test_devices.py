@@ -13,11 +13,11 @@ from torch import distributed, nn
 
 import spixgraph as sg
 from spixgraph.models.hardware import has_bfloat16, pick_device
+from spixgraph.models.seeding import seed_all
 from spixgraph.nn.candidates import outside_grid
 from spixgraph.training import processes as launching
 from spixgraph.training.loop import Settings, fit
 from spixgraph.training.run import Run
-from spixgraph.training.seeding import seed_all
 from spixgraph.training.task import Task
 
 LAYERS = {

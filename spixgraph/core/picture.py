@@ -90,12 +90,12 @@ def _stretched(image: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 @kernel
-def _in_other_units(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
+def _in_other_units(pixels: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     """Which bands show more than noise, if one of those would vanish on a shared scale. Otherwise it is empty."""
     count, bands = pixels.shape
     far, near, size = np.zeros(bands), np.zeros(bands), np.zeros(bands)
-    for sample in range(1, len(places)):
-        here, there = int(places[sample] * count), int(places[sample - 1] * count)
+    for sample in range(1, len(fractions)):
+        here, there = int(fractions[sample] * count), int(fractions[sample - 1] * count)
         for band in range(bands):
             value = np.float64(pixels[here, band])
             far[band] += abs(value - pixels[there, band])
@@ -114,7 +114,7 @@ def _in_other_units(pixels: np.ndarray, places: np.ndarray) -> np.ndarray:
 @kernel
 def _quantise(values: np.ndarray, low: float, scale: float) -> np.ndarray:
     levels = np.empty(len(values), np.uint8)
-    for place in range(len(values)):
-        level = (values[place] - low) * scale + np.float32(0.5)
-        levels[place] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
+    for index in range(len(values)):
+        level = (values[index] - low) * scale + np.float32(0.5)
+        levels[index] = np.int32(min(max(level, np.float32(0)), np.float32(255)))
     return levels

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from spixgraph.datasets.folders import BSDS_PLACES, FolderSource
+from spixgraph.datasets.folders import BSDS_FOLDERS, FolderSource
 from spixgraph.datasets.samples import Reading
 from spixgraph.io.files import PathLike
 
@@ -72,7 +72,7 @@ class BSDS500:
 
 
 def _holds_data(root: Path) -> bool:
-    return any((root / place / "groundTruth").is_dir() for place in BSDS_PLACES)
+    return any((root / folder / "groundTruth").is_dir() for folder in BSDS_FOLDERS)
 
 
 def _download(url: str, root: Path, sha256: str | None) -> None:

@@ -12,7 +12,7 @@ from spixgraph.datasets.samples import BadSample, Conventions, FileSample, Sampl
 from spixgraph.datasets.tree import Folder, scan
 from spixgraph.io.files import PathLike
 
-BSDS_PLACES = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
+BSDS_FOLDERS = (".", "data", "BSDS500/data", "BSR/BSDS500/data")
 _BSDS_EXTRAS = ("bench", "documentation", "grouping", "ucm2")
 NO_SPLIT = "it is in no split, so training would leave it out. Move it into one, or out of the source."
 UNREADABLE = "its format cannot be read. Convert it to PNG or TIFF, or move it out of the source."
@@ -82,10 +82,10 @@ class FolderSource:
         """The folders of photographs, with their label maps."""
         photographs, maps = [], list(given_maps)
         for leaf in found:
-            if (place := leaf.place_of("unused")) is not None:
+            if (level := leaf.level_of("unused")) is not None:
                 if leaf.images:
-                    self.unused[leaf.path[place].prefix] = "it holds other maps than those asked for."
-            elif leaf.place_of("maps") is not None:
+                    self.unused[leaf.path[level].prefix] = "it holds other maps than those asked for."
+            elif leaf.level_of("maps") is not None:
                 maps.append(leaf)
             elif leaf.images:
                 photographs.append(leaf)
@@ -117,7 +117,7 @@ class FolderSource:
                     self._entries[self._free(leaf.folder.prefix + file) if name in self._entries else name] = entry
 
     def _add_faults(self, leaf: Leaf, start: str = "") -> None:
-        if leaf.place_of("unused") is None:
+        if leaf.level_of("unused") is None:
             for file, fault in (dict.fromkeys(leaf.folder.unreadable, UNREADABLE) | leaf.faults).items():
                 if fault == ORPHAN:  # Leaving an image out by deleting it is no fault.
                     self.unused[start + leaf.folder.prefix + file] = fault
@@ -140,8 +140,8 @@ class FolderSource:
     def _free(self, path: str) -> str:
         return self._free(f"./{path}") if path in self._entries else path
 
-    def place(self, seen_from: Path) -> dict[str, str] | None:
-        return relative_places(self._given, seen_from)
+    def paths(self, seen_from: Path) -> dict[str, str] | None:
+        return relative_paths(self._given, seen_from)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -170,7 +170,7 @@ class FolderSource:
         return FileSample(name, split, graph_class, image, truths[0] if truths else None, self._depth)
 
 
-def relative_places(given: Mapping[str, PathLike | None], seen_from: Path) -> dict[str, str] | None:
+def relative_paths(given: Mapping[str, PathLike | None], seen_from: Path) -> dict[str, str] | None:
     """Relative paths survive moving a project, and name no home folder."""
     start = seen_from.resolve()
     try:
@@ -193,17 +193,17 @@ def _scan(images: Path, masks: Path) -> tuple[Folder, Folder | None, str | None]
 
 def _bsds_data(root: Folder) -> Folder:
     """BSDS500's own folder, if the source holds it. Its archive has other images, and so may a folder of downloads."""
-    found = (root.find(place) for place in BSDS_PLACES)
+    found = (root.find(folder) for folder in BSDS_FOLDERS)
     return next((each for each in found if each and each.find("images") and each.find("groundTruth")), root)
 
 
 def _name_prefix(leaf: Leaf) -> str:
     """A sample's name leaves out `images` beside `masks`, so that it is the same under `masks=`."""
-    place = leaf.place_of("images")
-    if place is None or leaf.path[place].split or not leaf.path[place].meaning.means(IMAGE_WORDS):
+    level = leaf.level_of("images")
+    if level is None or leaf.path[level].split or not leaf.path[level].meaning.means(IMAGE_WORDS):
         return leaf.folder.prefix
-    parent, images = leaf.path[place - 1 : place + 1]
-    start = "" if parent.prefix[:-1] in BSDS_PLACES else parent.prefix
+    parent, images = leaf.path[level - 1 : level + 1]
+    start = "" if parent.prefix[:-1] in BSDS_FOLDERS else parent.prefix
     return start + leaf.folder.prefix.removeprefix(images.prefix)
 
 
@@ -213,9 +213,9 @@ def _classes(photographs: list[Leaf]) -> dict[Leaf, str]:
     for leaf in photographs:
         if len(leaf.maps) == 1 and leaf.searched is None and not without_roles(stem(leaf.images[0])):
             continue  # The folder names one sample, as in `case1/image.png` beside `case1/mask.png`.
-        path = leaf.path[leaf.place_of("images") or 0 :]  # What holds `images` and `masks` is a site or a wrapper.
+        path = leaf.path[leaf.level_of("images") or 0 :]  # What holds `images` and `masks` is a site or a wrapper.
         whole[leaf] = [each.group for each in path if each.group]
-        if splits := [place for place, each in enumerate(path) if each.split]:
+        if splits := [index for index, each in enumerate(path) if each.split]:
             after_split[leaf] = [each.group for each in path[splits[-1] :] if each.group]
     is_above_splits = bool(after_split) and not any(after_split.values())
     groups = {leaf: names for leaf, names in (whole if is_above_splits else whole | after_split).items() if names}

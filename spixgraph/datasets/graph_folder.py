@@ -237,9 +237,9 @@ class GraphFolder(Dataset):
         batch = Batch.from_data_list([RegionGraph.from_arrays(values) for values in graphs])
         batch.pixel_index = torch.from_numpy(paint_pixels(np.concatenate(lengths), batch.pixel_index.numpy()))
         sizes = batch.image_size.prod(1)
-        for place, values in enumerate(graphs):
+        for index, values in enumerate(graphs):
             if "pixel_mask" in values:
-                sizes[place] = int(lengths[place].sum())
+                sizes[index] = int(lengths[index].sum())
         batch._slice_dict["pixel_index"] = cumsum(sizes)  # Where `batch[i]` cuts it.
         return batch
 
@@ -273,7 +273,7 @@ class GraphFolder(Dataset):
         """How many pixels each node shares with each true segment.
 
         Args:
-            index: A graph's place in this subset.
+            index: A graph's index in this subset.
             classes: Where the source had both classes and objects, count by the classes.
 
         Returns:
@@ -300,7 +300,7 @@ class GraphFolder(Dataset):
         """The classes of graphs that occur in this subset.
 
         Returns:
-            Their places in `graph_classes`.
+            Their indices in `graph_classes`.
         """
         return sorted({self._class_of[row.graph_class] for row in self._rows() if row.graph_class in self._class_of})
 

@@ -72,8 +72,8 @@ def as_label_names(names: Mapping[int, str] | Sequence[str] | None) -> tuple[tup
 def remapped(labels: np.ndarray, remap: Sequence[tuple[int, int]]) -> np.ndarray:
     """Each label changes once. Those that `remap` does not name stay."""
     runs, new = encode(labels), dict(remap)
-    values, place = unique(runs.label)
-    return runs.relabelled(np.array([new.get(each, each) for each in values.tolist()]).astype(np.int64)[place]).paint()
+    values, index = unique(runs.label)
+    return runs.relabelled(np.array([new.get(each, each) for each in values.tolist()]).astype(np.int64)[index]).paint()
 
 
 def remapped_names(names: Mapping[int, str], remap: Sequence[tuple[int, int]]) -> dict[int, str]:

@@ -111,7 +111,7 @@ def read_name(name: str) -> Name:
     if hint and len(words) == 2:  # `X_train` and `y_train`.
         words = [{"x": "input", "y": "target"}.get(word, word) for word in words]
     subject = tuple(word for word in words if not (word in _FILLERS or word in table or word.isdigit()))
-    after = set(words[max((place for place, word in enumerate(words) if word in table), default=0) + 1 :])
+    after = set(words[max((index for index, word in enumerate(words) if word in table), default=0) + 1 :])
     ends_in_hint = hint is not None and after.isdisjoint(subject)
     if table is _SHORT_SPLITS:
         is_plain = not subject and not _ROLE_WORDS.isdisjoint(words)

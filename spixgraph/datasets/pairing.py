@@ -60,8 +60,8 @@ class Leaf:
     def split(self) -> str | None:
         return furthest([each.split for each in self.path])
 
-    def place_of(self, role: str) -> int | None:
-        return next((place for place, each in enumerate(self.path) if each.role == role), None)
+    def level_of(self, role: str) -> int | None:
+        return next((level for level, each in enumerate(self.path) if each.role == role), None)
 
 
 def leaves(folder: Folder, above: tuple[Folder, ...] = ()) -> Iterator[Leaf]:
@@ -117,8 +117,8 @@ def pair_apart(photographs: list[Leaf], maps: list[Leaf], given: Folder | None =
     shelves: dict[Hashable, list[Leaf]] = defaultdict(list)
     anchors: dict[Folder | None, Folder] = {}  # The folders that hold a folder of maps. None stands for the source.
     for leaf in maps:
-        place = leaf.place_of("maps") or 0
-        anchor, top, tail = None if given else leaf.path[place - 1], leaf.path[place], leaf.path[place + 1 :]
+        level = leaf.level_of("maps") or 0
+        anchor, top, tail = None if given else leaf.path[level - 1], leaf.path[level], leaf.path[level + 1 :]
         if leaf.folder.maps:
             anchors[anchor] = top
             groups = tuple(each.group for each in tail if each.group and not each.meaning.means(MAP_WORDS))
@@ -145,8 +145,8 @@ def _names(path: tuple[Folder, ...]) -> tuple[str, ...]:
 
 def _addresses(leaf: Leaf, anchors: dict[Folder | None, Folder], paired: set[Folder]) -> list[Hashable]:
     """Where the maps of a folder's images may lie, from the closest likeness to the loosest."""
-    place = max((place for place, each in enumerate(leaf.path) if each in anchors), default=0)
-    anchor, below = None if None in anchors else leaf.path[place], leaf.path[place + 1 :]
+    level = max((level for level, each in enumerate(leaf.path) if each in anchors), default=0)
+    anchor, below = None if None in anchors else leaf.path[level], leaf.path[level + 1 :]
     first = below[0] if below else None
     if anchor in paired and not (first and (first.role or first.split)):
         return [None] * 4  # It lies beside `images`, whose maps those are.
@@ -160,7 +160,7 @@ def _addresses(leaf: Leaf, anchors: dict[Folder | None, Folder], paired: set[Fol
 
 
 def _pair_folders(leaf: Leaf, maps: list[Leaf]) -> None:
-    tops = list({each.path[each.place_of("maps") or 0]: None for each in maps})
+    tops = list({each.path[each.level_of("maps") or 0]: None for each in maps})
     if len(tops) > 1:
         raise ValueError(
             f"{tops[0].location} and {tops[1].name} could both hold the label maps. "

@@ -255,4 +255,7 @@ def damaged_graph(folder: Path, name: str, cause: Any) -> DamageError:
 
 
 def unfinished(folder: Path) -> ValueError:
-    return ValueError(f"the build of {folder} has not finished. Run the same build again; it resumes.")
+    return ValueError(
+        f"the build of {folder} has not finished. Run the same build again; it resumes. "
+        "To give up an added feature or transform, run the earlier build."
+    )

@@ -75,7 +75,7 @@ class Update:
         self.store, self.source, self.asked, self.bar = store, source, encoder, bar
         self.submit, self.workers = submit, workers
         self.settings = encoder.to_dict() | {"masks": source.has_truths}
-        self.place = source.place(store.folder) if hasattr(source, "place") else None
+        self.paths = source.paths(store.folder) if hasattr(source, "paths") else None
         self.report, self.gone = BuildReport(), list[str]()
         self.replacing = self.changing = self.new_settings = False
         self.is_addition = False  # To the last finished build, whose graphs must then outlive any failure.
@@ -119,7 +119,7 @@ class Update:
         report.failed |= census.failed
         report.summary = census.summary(self.source, self.asked)
         report.built = min(report.built, max(report.summary["graphs"] - report.kept, 0))
-        for key, value in {"summary": report.summary, "order": census.order(), "sources": self.place}.items():
+        for key, value in {"summary": report.summary, "order": census.order(), "sources": self.paths}.items():
             store.set(key, value)
         store.set("columns", columns and dict(columns))
         store.set("earlier", None)
@@ -181,7 +181,7 @@ class Update:
         if len(self.gone) == stored:
             return "of other images: none of its names is among these"
         # Within its own folders anything may have changed. Any other source must look like a copy.
-        if self.place is not None and self.place == self.store.get("sources"):
+        if self.paths is not None and self.paths == self.store.get("sources"):
             return None
         alike = accumulate(map(self._looks_stored, self.source))
         return None if any(2 * count >= stored for count in alike) else "of other images or masks than most of these"

@@ -66,11 +66,11 @@ def _number(text: np.ndarray, at: int, value: int, decimals: int) -> int:
     while limit <= rest or digits <= decimals:
         digits, limit = digits + 1, limit * ten
     end = at + digits + (decimals > 0)
-    for place in range(end - 1, at - 1, -1):
-        if decimals and place == end - 1 - decimals:
-            _put(text, place, _POINT)
+    for index in range(end - 1, at - 1, -1):
+        if decimals and index == end - 1 - decimals:
+            _put(text, index, _POINT)
         else:
-            _put(text, place, np.uint64(_ZERO) + rest % ten)
+            _put(text, index, np.uint64(_ZERO) + rest % ten)
             rest //= ten
     return end
 

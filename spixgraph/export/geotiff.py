@@ -36,9 +36,9 @@ def write_geotiff(
         >>> import numpy as np
         >>> import tifffile
         >>> import spixgraph as sg
-        >>> place = [(33550, "d", 3, (30, 30, 0)), (33922, "d", 6, (0, 0, 0, 462405, 1741815, 0))]
+        >>> tags = [(33550, "d", 3, (30, 30, 0)), (33922, "d", 6, (0, 0, 0, 462405, 1741815, 0))]
         >>> with tempfile.TemporaryDirectory() as folder:
-        ...     tifffile.imwrite(f"{folder}/scene.tif", np.zeros((1, 3), np.uint8), extratags=place)
+        ...     tifffile.imwrite(f"{folder}/scene.tif", np.zeros((1, 3), np.uint8), extratags=tags)
         ...     sg.export.write_geotiff(f"{folder}/labels.tif", [[0, 1, -1]], f"{folder}/scene.tif")
         ...     sg.read_labels(f"{folder}/labels.tif").tolist()
         [[0, 1, -1]]

@@ -143,7 +143,7 @@ class Segments:
         x = graph_rows(self._graph, "x")[self._nodes].reshape(len(self), -1)
         names = self._graph.columns.node if "columns" in self._graph else ()
         names = names if len(names) <= x.shape[1] else ()  # A transform may add columns, or replace them all.
-        return x, [*names, *(f"x_{place}" for place in range(len(names), x.shape[1]))]
+        return x, [*names, *(f"x_{index}" for index in range(len(names), x.shape[1]))]
 
     def _classes(self, given: np.ndarray) -> np.ndarray:
         if given.shape != (len(self),) or (given.size and given.dtype.kind not in "biu"):

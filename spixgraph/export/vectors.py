@@ -81,17 +81,24 @@ def write_polygons(
         raise ValueError(f"cannot write {path}: the name of a file of polygons ends in {', '.join(SUFFIXES)}.")
     check_not_input(path, like)
     segments, is_package = as_segments(regions), suffix == ".gpkg"
-    outlines, place = _outlines(segments, like, in_degrees=not is_package)
+    outlines, georeference = _outlines(segments, like, in_degrees=not is_package)
     columns = dict(segments.columns)
-    if place is not None and place.kind == "transform" and place.crs and place.crs.is_projected:
-        columns["area_m2"] = segments.area * abs(place.value.determinant) * place.crs.linear_units_factor[1] ** 2
-    if place is None and not is_package and segments.classes is not None:
+    if (
+        georeference is not None
+        and georeference.kind == "transform"
+        and georeference.crs
+        and georeference.crs.is_projected
+    ):
+        columns["area_m2"] = (
+            segments.area * abs(georeference.value.determinant) * georeference.crs.linear_units_factor[1] ** 2
+        )
+    if georeference is None and not is_package and segments.classes is not None:
         columns["classification"] = _for_qupath(segments, segments.classes, () if palette is None else palette)
     with replacing(path) as partial:
         if is_package:
-            partial.write_bytes(_geopackage(outlines, columns, place, note))
+            partial.write_bytes(_geopackage(outlines, columns, georeference, note))
         else:
-            write_geojson(partial, outlines, columns, 0 if place is None else _DEGREE_DECIMALS, note)
+            write_geojson(partial, outlines, columns, 0 if georeference is None else _DEGREE_DECIMALS, note)
 
 
 def read_polygons_note(path: Path) -> str | None:
@@ -110,17 +117,17 @@ def _outlines(
     segments: Segments, like: PathLike | None, in_degrees: bool = False
 ) -> tuple[Outlines, Georeference | None]:
     segments.check_flat("polygons")
-    place = None if like is None else read_georeference(like, segments.runs.shape)
-    bends = place is not None and (in_degrees or place.kind != "transform")
+    georeference = None if like is None else read_georeference(like, segments.runs.shape)
+    bends = georeference is not None and (in_degrees or georeference.kind != "transform")
     outlines = trace(segments.runs, len(segments), _BENDING if bends else None)
-    if place is None or not len(segments):
-        return outlines, place
-    points = place.placed(outlines.points)
+    if georeference is None or not len(segments):
+        return outlines, georeference
+    points = georeference.placed(outlines.points)
     if in_degrees:
-        points = _in_degrees(points, outlines.rings, place.crs, like)
+        points = _in_degrees(points, outlines.rings, georeference.crs, like)
     x, y = (points[: outlines.rings[1]] - points[0]).T
     outlines = outlines._replace(points=points)
-    return outlines if x[:-1] @ y[1:] > x[1:] @ y[:-1] else outlines.reversed(), place
+    return outlines if x[:-1] @ y[1:] > x[1:] @ y[:-1] else outlines.reversed(), georeference
 
 
 def _in_degrees(points: np.ndarray, rings: np.ndarray, crs: Any, source: PathLike | None) -> np.ndarray:
@@ -148,7 +155,7 @@ def _geometries(outlines: Outlines) -> np.ndarray:
 
 
 def _geopackage(
-    outlines: Outlines, columns: Mapping[str, np.ndarray], place: Georeference | None, note: str | None
+    outlines: Outlines, columns: Mapping[str, np.ndarray], georeference: Georeference | None, note: str | None
 ) -> memoryview:
     """Made in memory, since GDAL reads meanings into a file's name."""
     content = io.BytesIO()
@@ -162,16 +169,16 @@ def _geopackage(
             layer="regions",
             driver="GPKG",
             geometry_type="MultiPolygon" if outlines.is_multi else "Polygon",
-            crs=place.crs.to_wkt() if place is not None and place.crs else None,
+            crs=georeference.crs.to_wkt() if georeference is not None and georeference.crs else None,
             layer_options={"DESCRIPTION": note or ""},
         )
     return content.getbuffer()
 
 
 def _for_qupath(segments: Segments, classes: np.ndarray, palette: Sequence[int]) -> np.ndarray:
-    values, place = np.unique(classes, return_inverse=True)
+    values, index = np.unique(classes, return_inverse=True)
     kinds = []
     for each in values.tolist():
         color = [int(level) for level in palette[3 * each : 3 * each + 3]] if each >= 0 else []
         kinds.append({"name": segments.name_of(each)} | ({"color": color} if color else {}))
-    return np.array(kinds, object)[place]
+    return np.array(kinds, object)[index]

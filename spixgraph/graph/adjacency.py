@@ -50,8 +50,8 @@ def nearby(
 def find_edges(edge_index: np.ndarray, a: np.ndarray, b: np.ndarray, count: int) -> np.ndarray:
     """Where each pair (a, b) stands among sorted edges, or E if it is not one."""
     keys, wanted = edge_index[0] * count + edge_index[1], a * count + b
-    place = np.searchsorted(keys, wanted)
-    return np.where(np.append(keys, -1)[place] == wanted, place, len(keys))
+    index = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[index] == wanted, index, len(keys))
 
 
 @kernel
@@ -72,7 +72,7 @@ def _edges(touching: np.ndarray, label: np.ndarray, count: int) -> tuple[np.ndar
 
     # Add up each pair's contacts, leaving the pairs at the front of `touching`, by their higher region.
     total, pairs = np.zeros(count, np.uint32), np.uint64(0)
-    place = np.zeros(count + 1, np.int64)
+    cursor = np.zeros(count + 1, np.int64)
     for high in range(count):
         begin = pairs
         for contact in range(start[high], start[high + 1]):
@@ -83,22 +83,22 @@ def _edges(touching: np.ndarray, label: np.ndarray, count: int) -> tuple[np.ndar
         for pair in range(begin, pairs):
             low = touching[pair, 0]
             touching[pair, 1], touching[pair, 2], total[low] = high, total[low], 0
-            place[low + 1] += 1
-            place[high + 1] += 1
+            cursor[low + 1] += 1
+            cursor[high + 1] += 1
     for region in range(count):
-        place[region + 1] += place[region]
+        cursor[region + 1] += cursor[region]
 
     # A node's edges to higher nodes fill the end of its row; mirroring them in order fills the front.
-    edge_index, length = np.empty((2, place[count]), np.int64), np.empty(place[count], np.float32)
-    upper = place[1:].copy()
+    edge_index, length = np.empty((2, cursor[count]), np.int64), np.empty(cursor[count], np.float32)
+    upper = cursor[1:].copy()
     for pair in range(np.int64(pairs) - 1, -1, -1):
         low = touching[pair, 0]
         upper[low] -= 1
         edge = upper[low]
         edge_index[0, edge], edge_index[1, edge], length[edge] = low, touching[pair, 1], touching[pair, 2]
-    front = place[:-1].copy()
+    front = cursor[:-1].copy()
     for node in range(count):
-        for edge in range(upper[node], place[node + 1]):
+        for edge in range(upper[node], cursor[node + 1]):
             other = edge_index[1, edge]
             mirror = front[other]
             edge_index[0, mirror], edge_index[1, mirror], length[mirror] = other, node, length[edge]

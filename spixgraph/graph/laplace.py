@@ -49,20 +49,20 @@ def fill(values: np.ndarray, known: np.ndarray, shapes: np.ndarray) -> None:
     start = 0
     for patch in range(len(shapes)):
         stop = start + shapes[patch, 0] * shapes[patch, 1]
-        pixel, place, around = _breadth_first(known[start:stop], shapes[patch, 0], shapes[patch, 1])
-        _solve(values[start:stop], pixel, place, around)
+        pixel, index, around = _breadth_first(known[start:stop], shapes[patch, 0], shapes[patch, 1])
+        _solve(values[start:stop], pixel, index, around)
         start = stop
 
 
 @kernel
 def _breadth_first(known: np.ndarray, height: int, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The unknown pixels in an order that keeps neighbours close, each pixel's place in it, and their neighbours."""
-    pixel, place = np.empty(len(known), np.int32), np.full(len(known), -1, np.int32)
+    pixel, index = np.empty(len(known), np.int32), np.full(len(known), -1, np.int32)
     around, found, done = np.empty((len(known), 4), np.int32), 0, 0
     for seed in range(len(known)):
-        if known[seed] or place[seed] >= 0:
+        if known[seed] or index[seed] >= 0:
             continue
-        pixel[found], place[seed] = seed, found
+        pixel[found], index[seed] = seed, found
         found += 1
         while done < found:
             here = np.int64(pixel[done])
@@ -73,15 +73,15 @@ def _breadth_first(known: np.ndarray, height: int, width: int) -> tuple[np.ndarr
             around[done, 3] = here + width if here < (height - 1) * width else -1
             for side in range(4):
                 there = around[done, side]
-                if there >= 0 and not known[there] and place[there] < 0:
-                    pixel[found], place[there] = there, found
+                if there >= 0 and not known[there] and index[there] < 0:
+                    pixel[found], index[there] = there, found
                     found += 1
             done += 1
-    return pixel[:found], place, around
+    return pixel[:found], index, around
 
 
 @kernel
-def _solve(values: np.ndarray, pixel: np.ndarray, place: np.ndarray, around: np.ndarray) -> None:
+def _solve(values: np.ndarray, pixel: np.ndarray, index: np.ndarray, around: np.ndarray) -> None:
     """Gaussian elimination within the matrix's band.
 
     `links[k, j]` ties unknown k to unknown k + 1 + j. `sums[k]` has the known values that it is tied to, and
@@ -92,7 +92,7 @@ def _solve(values: np.ndarray, pixel: np.ndarray, place: np.ndarray, around: np.
     for k in range(count):
         for side in range(4):
             if around[k, side] >= 0:
-                furthest = max(furthest, place[around[k, side]])
+                furthest = max(furthest, index[around[k, side]])
         reach[k] = max(furthest - k, 0)
         widest = max(widest, reach[k])
     stride = (widest // WIDTH + 2) * WIDTH
@@ -100,9 +100,9 @@ def _solve(values: np.ndarray, pixel: np.ndarray, place: np.ndarray, around: np.
     for k in range(count):
         for side in range(4):
             there = around[k, side]
-            if there >= 0 and place[there] > k:
-                links[k, place[there] - k - 1] = 1
-            elif there >= 0 and place[there] < 0:
+            if there >= 0 and index[there] > k:
+                links[k, index[there] - k - 1] = 1
+            elif there >= 0 and index[there] < 0:
                 sums[k, _LEAK] += 1
                 for band in range(bands):
                     sums[k, band] += values[there, band]

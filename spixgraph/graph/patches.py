@@ -211,9 +211,9 @@ def _resize(values: np.ndarray, sides: np.ndarray, patches: np.ndarray) -> None:
     for patch in range(len(sides)):
         side = sides[patch]
         for step in range(size):
-            place = min(max((step + 0.5) * side / size - 0.5, 0.0), side - 1.0)
-            low[step] = min(int(place), side - 2)
-            weight[step] = place - low[step]
+            position = min(max((step + 0.5) * side / size - 0.5, 0.0), side - 1.0)
+            low[step] = min(int(position), side - 2)
+            weight[step] = position - low[step]
         for y in range(size):
             for x in range(size):
                 above = start + low[y] * side + low[x]

@@ -2,10 +2,8 @@
 
 import copy
 import inspect
-import random
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +13,7 @@ from xxhash import xxh32_intdigest
 
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.region_graph import RegionGraph
+from spixgraph.models.seeding import seeded
 
 _GENERATORS = threading.RLock()  # The global generators serve all threads.
 
@@ -27,7 +26,7 @@ def pre_transformed(graph: RegionGraph, transform: Callable[[Any], Any]) -> Regi
     name = getattr(transform, "__name__", type(transform).__name__)
     seed = xxh32_intdigest(graph.edge_index.numpy().tobytes() + graph.area.numpy().tobytes())
     try:
-        with _seeded(seed):
+        with _GENERATORS, seeded(torch.device("cpu"), seed):
             result = _with_start_vector(transform, seed, len(graph.x))(graph.clone())
     except MemoryError:
         raise
@@ -55,21 +54,6 @@ def pre_transformed(graph: RegionGraph, transform: Callable[[Any], Any]) -> Regi
     return result
 
 
-@contextmanager
-def _seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators of Python, NumPy and torch's CPU, and then put them back."""
-    with _GENERATORS, torch.random.fork_rng(devices=[]):
-        python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-        try:
-            random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
-            torch.default_generator.manual_seed(seed)
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)  # noqa: NPY002
-
-
 def _with_start_vector(transform: Any, seed: int, nodes: int) -> Any:
     """SciPy's eigensolvers draw theirs from no global generator, so a copy of PyG's transform is given one."""
     if isinstance(transform, Compose):
@@ -78,9 +62,9 @@ def _with_start_vector(transform: Any, seed: int, nodes: int) -> Any:
     elif isinstance(transform, AddLaplacianEigenvectorPE):
         from scipy.sparse.linalg import eigs
 
-        seeded: dict[str, Any] = {"v0": np.random.default_rng(seed).uniform(-1, 1, nodes)}
+        start: dict[str, Any] = {"v0": np.random.default_rng(seed).uniform(-1, 1, nodes)}
         if "rng" in inspect.signature(eigs).parameters:  # From SciPy 1.17, for restarts.
-            seeded["rng"] = seed
+            start["rng"] = seed
         transform = copy.copy(transform)
-        transform.kwargs = seeded | transform.kwargs
+        transform.kwargs = start | transform.kwargs
     return transform

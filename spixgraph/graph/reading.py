@@ -44,18 +44,18 @@ def graph_runs(graph: Any) -> Runs:
 
 
 def one_way(edges: np.ndarray) -> np.ndarray:
-    """The places of one edge for each pair of different nodes, from the lower node if there is such an edge."""
+    """The indices of one edge for each pair of different nodes, from the lower node if there is such an edge."""
     low, high, count = edges.min(0), edges.max(0), edges.max(initial=0) + 1
     order = np.argsort(edges[0] > edges[1], kind="stable")
-    places = order[np.unique((low * count + high)[order], return_index=True)[1]]
-    return places[(low != high)[places]]
+    indices = order[np.unique((low * count + high)[order], return_index=True)[1]]
+    return indices[(low != high)[indices]]
 
 
 def mean_columns(graph: Any) -> np.ndarray | None:
     """The `mean_*` columns `[N, C]` of `x`, if it has any."""
     names = graph.columns.node if "columns" in graph and "x" in graph else ()
-    places = [place for place, name in enumerate(names) if name.startswith("mean_")]
-    if not places:
+    indices = [index for index, name in enumerate(names) if name.startswith("mean_")]
+    if not indices:
         return None
     x = graph_rows(graph, "x")
-    return x[:, places] if x.ndim == 2 and x.shape[1] >= len(names) else None
+    return x[:, indices] if x.ndim == 2 and x.shape[1] >= len(names) else None

@@ -109,5 +109,7 @@ class Regions:
     def photograph(self, feature: str) -> np.ndarray:
         """The image as uint8 RGB, for features that are defined on photographs."""
         if "photograph" not in self.computed:
-            self.computed["photograph"] = as_photograph(to_uint8(self.filled, self.mask), repr(feature))
+            self.computed["photograph"] = as_photograph(
+                to_uint8(self.filled, self.mask, self.networks.shared_scale), repr(feature)
+            )
         return self.computed["photograph"]

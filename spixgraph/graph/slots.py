@@ -27,11 +27,11 @@ def match_slots(pos: np.ndarray, shape: tuple[int, ...], grid: tuple[int, ...]) 
         raise ValueError(
             f"there are {len(pos)} regions, but a {size_text(grid)} grid has only {math.prod(grid)} slots."
         )
-    nodes, place = np.arange(len(pos)), (pos[:, ::-1] + 0.5) * grid / shape
-    corner, size = np.zeros(place.shape, np.int64), np.tile(grid, (len(pos), 1))  # Of each centroid's block.
+    nodes, position = np.arange(len(pos)), (pos[:, ::-1] + 0.5) * grid / shape
+    corner, size = np.zeros(position.shape, np.int64), np.tile(grid, (len(pos), 1))  # Of each centroid's block.
     while size.max() > 1:
         axis = size.argmax(1)
-        side, cells, along = size[nodes, axis], size.prod(1), place[nodes, axis]
+        side, cells, along = size[nodes, axis], size.prod(1), position[nodes, axis]
         block, half = np.ravel_multi_index(tuple(corner.T), grid), (side + 1) // 2
         members, room = np.bincount(block), cells // side * half
         inclined = np.bincount(block, along < corner[nodes, axis] + half)[block]

@@ -72,10 +72,10 @@ def as_links(pairs: Any, name: str, pixels: Runs) -> Links:
     points = points.astype(np.int64)
     rows = np.ravel_multi_index(tuple(points.T[:0:-1]), pixels.shape[:-1])
     leaves = np.empty(len(points), np.int64)
-    for place, (first, last, x) in enumerate(
+    for index, (first, last, x) in enumerate(
         zip(pixels.first[rows], pixels.first[rows + 1], points[:, 0], strict=True)
     ):
-        leaves[place] = pixels.label[first:last][np.searchsorted(pixels.stop[first:last], x, "right")]
+        leaves[index] = pixels.label[first:last][np.searchsorted(pixels.stop[first:last], x, "right")]
     if len(masked := points[leaves == OUTSIDE]):
         raise ValueError(f"{name} has the point {tuple(masked[0].tolist())}, outside the mask. Pass one inside it.")
     return Links(name, points.reshape(-1, 2, axes), leaves.reshape(-1, 2))

@@ -94,10 +94,10 @@ class Criteria:
 
     def contour_rate(self, stage: int, level: np.ndarray | float) -> np.ndarray:
         """With the edge map thresholded at `level`, which may differ from pair to pair."""
-        place, rows = np.clip(level, 0, 1) * _STEPS, np.arange(len(self.boundaries))
-        step = np.minimum(place.astype(np.int64), _STEPS - 1)
+        position, rows = np.clip(level, 0, 1) * _STEPS, np.arange(len(self.boundaries))
+        step = np.minimum(position.astype(np.int64), _STEPS - 1)
         below, above = (self.boundaries[rows, _RATES + stage * len(_LEVELS) + step + each] for each in (0, 1))
-        return (below + (place - step) * (above - below)) / self.length
+        return (below + (position - step) * (above - below)) / self.length
 
     def kept_and_gone(self, chosen: np.ndarray) -> np.ndarray:
         """These pairs `[2, M]`, turned so that a region which is in several of them comes first."""
@@ -105,7 +105,7 @@ class Criteria:
         return np.where(np.bincount(ends[1])[ends[1]] + np.isin(ends[1], ends[0]) > 1, ends[::-1], ends)
 
     def merged(self, chosen: np.ndarray) -> tuple["Criteria", np.ndarray]:
-        """After merging pairs, in which only the kept region may recur. Also each old pair's new place, or -1."""
+        """After merging pairs, in which only the kept region may recur. Also each old pair's new index, or -1."""
         from scipy.sparse import csr_array
 
         (kept, gone), count = self.kept_and_gone(chosen), len(self.owner)
@@ -114,16 +114,16 @@ class Criteria:
         a, b = name[self.pairs]
         np.add.at(regions, kept, regions[gone])
         np.subtract.at(regions[:, _PERIMETER], a[a == b], 2 * self.length[a == b])
-        left, place = np.flatnonzero(a != b), np.full(len(a), -1)
+        left, index = np.flatnonzero(a != b), np.full(len(a), -1)
         keys = (np.minimum(a, b) * count + np.maximum(a, b))[left]
         order = np.argsort(keys, kind="stable")
         keys, left = keys[order], left[order]
         first = np.diff(keys, prepend=-1) > 0
-        place[left] = first.cumsum() - 1
+        index[left] = first.cumsum() - 1
         rows = np.append(np.flatnonzero(first), len(left))
         gather = csr_array((np.ones(len(left), np.float32), left, rows), (len(rows) - 1, len(a)))
         pairs = np.stack(np.divmod(keys[first], count))
-        return Criteria(name[self.owner], regions, pairs, gather @ self.boundaries), place
+        return Criteria(name[self.owner], regions, pairs, gather @ self.boundaries), index
 
     def _difference(self, columns: slice) -> np.ndarray:
         return appearance.distances(self.regions[:, columns] / self.area[:, None], self.pairs)[:, 0]

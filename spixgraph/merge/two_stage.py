@@ -226,8 +226,8 @@ def run_stage(stage: int, criteria: Criteria, gates: Gates, scorer: Scorer | Non
         changed[ends] = True
         verdict[changed[criteria.pairs].any(0)] = np.nan
         evidence = mean * criteria.length
-        criteria, place = criteria.merged(chosen)
-        verdict, evidence = (np.bincount(place + 1, each, 1)[1:] for each in (verdict, evidence))
+        criteria, index = criteria.merged(chosen)
+        verdict, evidence = (np.bincount(index + 1, each, 1)[1:] for each in (verdict, evidence))
         mean = evidence / criteria.length
     order = np.argsort(height := np.concatenate(costs), kind="stable")
     return Stage(criteria, np.concatenate(merges)[order], np.tanh(height[order]))

@@ -82,7 +82,7 @@ class Benchmark:
         """The scores at one threshold.
 
         Args:
-            index: Its place in `thresholds`.
+            index: Its index in `thresholds`.
 
         Returns:
             A dict of "threshold", "covering", "rand_index", "variation_of_information", "false_merges" and
@@ -161,7 +161,7 @@ def evaluate_partitions(
         ignore: A ground-truth label whose pixels don't count.
 
     Returns:
-        A `Benchmark` whose thresholds are the maps' places in their lists, from 0 to T - 1.
+        A `Benchmark` whose thresholds are the maps' indices in their lists, from 0 to T - 1.
 
     Example:
         >>> import spixgraph as sg

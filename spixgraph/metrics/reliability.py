@@ -64,8 +64,8 @@ def calibration(
         raise ValueError(f"weights has the value {beyond[0]:g}. Pass finite numbers of at least 0.")
     if not weight.any():
         raise ValueError("there is nothing to score: no entry has both a target and a weight above 0.")
-    place = np.minimum(found * bins, bins - 1).astype(np.int64)
-    total, predicted, observed = (np.bincount(place, weight * each, bins) for each in (1, found, wanted))
+    index = np.minimum(found * bins, bins - 1).astype(np.int64)
+    total, predicted, observed = (np.bincount(index, weight * each, bins) for each in (1, found, wanted))
     error = float(np.abs(predicted - observed).sum() / total.sum())
     with np.errstate(invalid="ignore"):
         return Calibration(predicted / total, observed / total, total / total.sum(), error)

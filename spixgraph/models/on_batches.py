@@ -35,7 +35,7 @@ class MergeNetOnBatches(MergeNet):
 
 
 def positions(batch: Any) -> Any:
-    """The nodes' places in space, also in a plain PyG graph."""
+    """The nodes' positions in space, also in a plain PyG graph."""
     return getattr(batch, "spaced_pos", batch.pos)
 
 

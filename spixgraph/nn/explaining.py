@@ -47,8 +47,8 @@ def path_weights(weight: Tensor, edge_index: Tensor, heard: Tensor, count: int, 
         further = (ring - node)[entry] + edge_index[0, edge]
         new = ~torch.isin(further, keys)
         products = ring_weights[entry[new]] * weight[edge[new]]
-        ring, place = further[new].unique(return_inverse=True)
-        ring_weights = scatter(products, place, 0, len(ring), "mean")
+        ring, index = further[new].unique(return_inverse=True)
+        ring_weights = scatter(products, index, 0, len(ring), "mean")
         keys, weights = torch.cat([keys, ring]), torch.cat([weights, ring_weights])
     keys, order = keys.sort()
     return weights[order[torch.searchsorted(keys, heard[1] * count + heard[0])]]

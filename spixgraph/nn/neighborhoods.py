@@ -107,8 +107,8 @@ def _breadth_first(edges: np.ndarray, count: int, hops: int, dilated: bool) -> t
             before, ring = ring, end
             if before == ring:
                 break
-            for place in range(before, ring):
-                for edge in range(start[queue[place]], start[queue[place] + 1]):
+            for index in range(before, ring):
+                for edge in range(start[queue[index]], start[queue[index] + 1]):
                     queue[end] = sources[edge]
                     end += seen_by[sources[edge]] != node
                     seen_by[sources[edge]] = node
@@ -117,8 +117,8 @@ def _breadth_first(edges: np.ndarray, count: int, hops: int, dilated: bool) -> t
         if first[node + 1] > len(heard):
             heard = np.concatenate((heard, np.empty(first[node + 1], np.uint32)))
         heard[first[node]] = node
-        for place in range(nearest, end):
-            heard[first[node] + 1 + place - nearest] = queue[place]
+        for index in range(nearest, end):
+            heard[first[node] + 1 + index - nearest] = queue[index]
 
     pairs = np.empty((2, first[count]), np.int64)
     for node in range(count):

@@ -34,8 +34,8 @@ def ordinal_loss(logits: Tensor, depth: Tensor, near: float, far: float) -> Tens
         tensor(2.7726)
     """
     bins, known = logits.size(1), depth > 0
-    place = (depth[known] / near).log() * (bins / math.log(far / near))
-    beyond = place[:, None] > torch.arange(bins, device=logits.device) + 0.5
+    position = (depth[known] / near).log() * (bins / math.log(far / near))
+    beyond = position[:, None] > torch.arange(bins, device=logits.device) + 0.5
     chosen = logits.movedim(1, -1)[known]
     return functional.binary_cross_entropy_with_logits(chosen, beyond.to(chosen.dtype), reduction="sum") / max(
         len(chosen), 1

@@ -40,8 +40,8 @@ def pool_pixels(features: Tensor, labels: Tensor, count: int, reduce: str = "mea
     features, columns = features.contiguous(), _columns(labels, count)
     if reduce == "mean":
         return _Sum.apply(features, columns) / torch.from_numpy(columns.area[:-1, None].clip(min=1))
-    place = torch.from_numpy(_argmax(features.detach().numpy(), *columns[:3], count))
-    return features.view(-1).index_select(0, place.clamp(min=0).view(-1)).view_as(place).masked_fill(place < 0, 0)
+    index = torch.from_numpy(_argmax(features.detach().numpy(), *columns[:3], count))
+    return features.view(-1).index_select(0, index.clamp(min=0).view(-1)).view_as(index).masked_fill(index < 0, 0)
 
 
 def unpool_pixels(values: Tensor, labels: Tensor, channels_last: bool = False) -> Tensor:
@@ -162,7 +162,7 @@ def _paint(table: np.ndarray, first: np.ndarray, column: np.ndarray, region: np.
 def _argmax(features: np.ndarray, first: np.ndarray, column: np.ndarray, region: np.ndarray, count: int) -> np.ndarray:
     """`[count, C]` flat positions in `features`, and -1 for a region without pixels. NaN wins."""
     images, channels, height, width = features.shape
-    place, best = np.full((channels, count + 1), -1), np.full((channels, count + 1), -np.inf, features.dtype)
+    index, best = np.full((channels, count + 1), -1), np.full((channels, count + 1), -np.inf, features.dtype)
     top, top_row = np.full(width, -np.inf, features.dtype), np.zeros(width, np.int32)
     for image in range(images):
         for channel in range(channels):
@@ -177,7 +177,7 @@ def _argmax(features: np.ndarray, first: np.ndarray, column: np.ndarray, region:
                     at, owner = column[end], region[end]
                     value, held, here = top[at], best[channel, owner], (plane + top_row[at]) * width + at
                     wins = (value >= held) | (value != value)
-                    place[channel, owner] += wins * (here - place[channel, owner])
+                    index[channel, owner] += wins * (here - index[channel, owner])
                     best[channel, owner] = value if wins else held
                     top[at] = -np.inf
-    return place[:, :count].T.copy()
+    return index[:, :count].T.copy()

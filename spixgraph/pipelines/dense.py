@@ -39,7 +39,7 @@ class SemanticPredictor(_DensePredictor):
         return self._labels(self.class_map(image, inside), inside)
 
     def class_map(self, image: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
-        """Each pixel's place in `classes`."""
+        """Each pixel's index in `classes`."""
         return to_numpy(self._pixel_logits(image, inside).max(-1).indices)
 
     def _probabilities(self, image: np.ndarray, inside: np.ndarray | None) -> np.ndarray:

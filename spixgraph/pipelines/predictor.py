@@ -169,6 +169,6 @@ class PixelPredictor(Predictor):
     learns_from_graphs: ClassVar[bool] = False
 
     def _labels(self, classes: np.ndarray, inside: np.ndarray | None) -> np.ndarray:
-        """From each pixel's place in `classes`."""
+        """From each pixel's index in `classes`."""
         labels = np.take(self.classes, classes)
         return labels if inside is None else np.where(inside, labels, OUTSIDE)

@@ -15,7 +15,7 @@ from spixgraph.core.spacing import steps_of
 from spixgraph.core.values import ValueRange
 from spixgraph.graph.columns import Columns
 from spixgraph.graph.recipe import RECORDED_FIELDS, Recipe
-from spixgraph.graph.recipe_changes import recipe_changes
+from spixgraph.graph.recipe_changes import has_shared_scale, recipe_changes
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import SHIPPED, find_model
 from spixgraph.models.loading import load_network
@@ -102,7 +102,9 @@ class TrainedModel:
                 "If the change is meant, pass strict=False (--no-strict)."
             )
         if pre_transform is not None:
-            recipe = replace(recipe or _recorded_recipe(record, pre_transform=None), pre_transform=pre_transform)
+            recipe = replace(
+                recipe or _recorded_recipe(record, strict, pre_transform=None), pre_transform=pre_transform
+            )
         name = folder.name if folder.parent == SHIPPED else str(folder.absolute())
         model = task.predictor(loaded, record, recipe, backbone_folder, name=name, strict=strict)
         if recipe is not None:
@@ -128,7 +130,7 @@ class TrainedModel:
     def recipe(self) -> Recipe:
         """How this model turns an image into a graph."""
         recorded, given = self._learned_recipe, self._given_recipe
-        recipe = given or _recorded_recipe(self.record)
+        recipe = given or _recorded_recipe(self.record, self._strict)
         folder = recipe.backbone_folder if self._backbone_folder is None else str(self._backbone_folder)
         recipe = replace(recipe, backbone_folder=folder, device=str(self.device))
         if recorded is not None:
@@ -264,10 +266,11 @@ class TrainedModel:
         return bare.to(self.device)
 
 
-def _recorded_recipe(record: ModelRecord, **changes: Any) -> Recipe:
+def _recorded_recipe(record: ModelRecord, strict: bool, **changes: Any) -> Recipe:
     if record.recipe is None:
         raise ValueError("this model learned from ready graphs. Give it graphs, or pass their Recipe as recipe=.")
-    return Recipe.from_dict(record.recipe, **changes)
+    unchecked = {"weights": {}, "versions": {"method": 0}, "shared_scale": has_shared_scale(record.recipe)}
+    return Recipe.from_dict(record.recipe if strict else record.recipe | unchecked, **changes)
 
 
 def _as_learned(recipe: Recipe, recorded: Mapping[str, Any]) -> Recipe:
@@ -281,4 +284,5 @@ def _as_learned(recipe: Recipe, recorded: Mapping[str, Any]) -> Recipe:
         histogram_range=recipe.histogram_range or bounds,
         grid_shape=recipe.grid_shape or recorded["grid_shape"],
         spacing=recipe.spacing or recorded.get("spacing"),
+        shared_scale=has_shared_scale(recorded),
     )

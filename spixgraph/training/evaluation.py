@@ -20,11 +20,11 @@ from spixgraph.io.files import PathLike
 from spixgraph.models.folder import find_model
 from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
+from spixgraph.models.seeding import seeded
 from spixgraph.pipelines.registry import find_task
 from spixgraph.training.data.opening import ImageData, images_of
 from spixgraph.training.data.ready import GraphData, Graphs
 from spixgraph.training.data.splits import scored_samples
-from spixgraph.training.seeding import seeded
 
 
 def evaluate(

@@ -12,10 +12,10 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from spixgraph.models.hardware import has_bfloat16
+from spixgraph.models.seeding import seed_all
 from spixgraph.training.options import Settings
 from spixgraph.training.processes import Processes
 from spixgraph.training.run import History, Run
-from spixgraph.training.seeding import seed_all
 from spixgraph.training.task import Task
 
 _CHECKPOINT_SECONDS = 30

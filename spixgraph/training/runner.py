@@ -27,6 +27,7 @@ from spixgraph.io.files import PathLike, sole_writer
 from spixgraph.models.layers import CIRCULANT_LAYERS
 from spixgraph.models.own_networks import NetworkFactory
 from spixgraph.models.record import ModelRecord
+from spixgraph.models.seeding import seeded
 from spixgraph.pipelines.registry import find_task as find_task
 from spixgraph.training.data.opening import ImageData, images_of
 from spixgraph.training.data.ready import GraphData, Graphs
@@ -35,7 +36,6 @@ from spixgraph.training.loop import fit
 from spixgraph.training.options import Settings
 from spixgraph.training.processes import processes
 from spixgraph.training.run import History, Run
-from spixgraph.training.seeding import seeded
 from spixgraph.training.task import Task
 
 # A task's default epochs suit a thousand examples. Fewer need more passes to make as much progress.

@@ -152,7 +152,7 @@ class Task(Generic[Model, Examples]):
             graphs: Any sequence of them.
 
         Yields:
-            Some graphs' places, and their batch.
+            Some graphs' indices, and their batch.
         """
         waiting, nodes = [], 0
         for index in range(len(graphs)):
@@ -174,7 +174,7 @@ class Task(Generic[Model, Examples]):
         """Collate training examples.
 
         Args:
-            indices: Places in `train`.
+            indices: Indices in `train`.
 
         Returns:
             What `loss` gets.

@@ -212,8 +212,8 @@ def draw_graph(
     dot = min(spacing / 9, 6) ** 2
     axes.scatter(pos[:, 0], pos[:, 1], s=dot, c="white", edgecolors="black", linewidths=0.4, zorder=3)
     axes.set(xlim=extent[:2], ylim=extent[2:])
-    for place, scale in enumerate(scales):
-        bar = figure.add_axes(((size[0] + 110 * place + 15) / full_width, 0.05, 18 / full_width, 0.9))
+    for index, scale in enumerate(scales):
+        bar = figure.add_axes(((size[0] + 110 * index + 15) / full_width, 0.05, 18 / full_width, 0.9))
         figure.colorbar(scale, bar, label="edges" if scale is lines else "nodes")
     canvas = FigureCanvasAgg(figure)
     canvas.draw()

@@ -30,8 +30,8 @@ def plot_history(history: Sequence[Mapping[str, float]], path: PathLike) -> None
     rows = math.ceil(len(names) / columns)
     figure = Figure((3 * columns, 2.4 * rows), dpi=80)
     figure.subplots_adjust(0.06, 0.2 / rows, 0.98, 1 - 0.14 / rows, 0.35, 0.55)
-    for place, name in enumerate(names, 1):
-        axes = figure.add_subplot(rows, columns, place, title=name.replace("_", " "), xlabel="epoch")
+    for index, name in enumerate(names, 1):
+        axes = figure.add_subplot(rows, columns, index, title=name.replace("_", " "), xlabel="epoch")
         axes.plot([row["epoch"] for row in history], [row[name] for row in history], marker=".")
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     save_figure(figure, path)
@@ -93,8 +93,8 @@ def plot_reliability(calibrations: Mapping[str, Calibration], path: PathLike) ->
     save_figure(figure, path)
 
 
-def _legend(axes: Any, lines: Sequence[Any], names: Sequence[str], place: str) -> None:
-    for text in axes.legend(lines, names, loc=place).get_texts():
+def _legend(axes: Any, lines: Sequence[Any], names: Sequence[str], corner: str) -> None:
+    for text in axes.legend(lines, names, loc=corner).get_texts():
         text.set_parse_math(False)
     axes.grid(alpha=0.3)
 

@@ -30,10 +30,10 @@ def _choose(first: np.ndarray, target: np.ndarray, length: np.ndarray) -> np.nda
         left[region] = first[region + 1] - first[region]
         order[found] = region
         found += left[region] < _PLAIN
-    for place in range(count):
-        if place == found:
+    for index in range(count):
+        if index == found:
             break
-        for edge in range(first[order[place]], first[order[place] + 1]):
+        for edge in range(first[order[index]], first[order[index] + 1]):
             left[target[edge]] -= 1
             if left[target[edge]] == _PLAIN - 1:
                 order[found] = target[edge]
@@ -44,8 +44,8 @@ def _choose(first: np.ndarray, target: np.ndarray, length: np.ndarray) -> np.nda
             found += 1
 
     hue, shared = np.full(count, 2 * _PLAIN), np.zeros(2 * _PLAIN + 1)
-    for place in range(count - 1, -1, -1):
-        region = order[place]
+    for index in range(count - 1, -1, -1):
+        region = order[index]
         for each in range(len(shared)):
             shared[each] = 0
         for edge in range(first[region], first[region + 1]):

@@ -93,6 +93,17 @@ def test_voc_has_its_splits_names_void_and_objects(tmp_path):
         open_layout(tmp_path / "data")
 
 
+def test_a_model_with_its_own_class_names_scores_on_its_source(tmp_path):
+    images(tmp_path / "voc/JPEGImages", "a.jpg b.jpg")
+    for name, split in (("a", "train"), ("b", "val")):
+        palette_mask(tmp_path / f"voc/SegmentationClass/{name}.png", np.uint8([0, 1, 15, 15])[TRUTH])
+        write(tmp_path / f"voc/ImageSets/Segmentation/{split}.txt", name)
+    options = {"recipe": sg.Recipe(9), "class_names": ["ground", "plane"], "epochs": 1, "variants": 1}
+    sg.training.train("nodes", tmp_path / "voc", tmp_path / "model", progress=False, **options)
+    scores = sg.training.evaluate(tmp_path / "model", tmp_path / "voc", progress=False)
+    assert scores["iou"].keys() >= {"ground", "plane", "person"}
+
+
 def test_cvat_gives_voc_its_own_classes_by_colour(tmp_path):
     colors = np.uint8([[0, 0, 0], [250, 50, 83], [2, 2, 2], [51, 221, 255]])
     lines = [f"class {label}:{red},{green},{blue}::" for label, (red, green, blue) in enumerate(colors)]

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
 from spixgraph.core.arrays import listed
-from spixgraph.datasets.folders import NO_SPLIT, UNREADABLE, relative_places
+from spixgraph.datasets.folders import NO_SPLIT, UNREADABLE, relative_paths
 from spixgraph.datasets.naming import MAP_WORDS, composed, furthest, read_name
 from spixgraph.datasets.pairing import leaves
 from spixgraph.datasets.roles import find_splits
@@ -173,8 +173,8 @@ class Catalog:
             if (split := held.get(each.image, each.split)) != each.split:
                 self.samples[each.name] = replace(each, split=split)
 
-    def place(self, seen_from: Path) -> dict[str, str] | None:
-        return relative_places(self._given, seen_from)
+    def paths(self, seen_from: Path) -> dict[str, str] | None:
+        return relative_paths(self._given, seen_from)
 
     def __len__(self) -> int:
         return len(self.samples)

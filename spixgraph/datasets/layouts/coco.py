@@ -103,10 +103,14 @@ def _chosen_file(request: Request, path: Path) -> tuple[Catalog, list[_File]]:
     """As with a folder, the name of the file that the user passes gives no split."""
     content = _content(path)
     if request.root:
-        places = [request.path, *_places(request.path, path), *(Path(each.location) for each in request.root.below())]
+        folders = [
+            request.path,
+            *_image_folders(request.path, path),
+            *(Path(each.location) for each in request.root.below()),
+        ]
     else:
-        places = _beside(path)
-    if not (found := _images_of(content, places)):
+        folders = _beside(path)
+    if not (found := _images_of(content, folders)):
         raise _not_found(path, content)
     folder, names = found
     catalog = Catalog(request, request.root or scan(folder))
@@ -130,8 +134,8 @@ def _found_files(request: Request) -> tuple[Catalog, list[_File]]:
         # The images of another split may have the same names.
         others = [each for each in root.below() if each.images]
         others = [each for each in others if not split or catalog.split_at(each.prefix) in (None, split)]
-        places = [each for each in _beside(path) if each.is_relative_to(root.location)]
-        located = _images_of(content, places) or _images_of(content, [Path(each.location) for each in others], True)
+        folders = [each for each in _beside(path) if each.is_relative_to(root.location)]
+        located = _images_of(content, folders) or _images_of(content, [Path(each.location) for each in others], True)
         if located and content.annotations:
             files.append(_File(name, split, content, _paths(catalog, *located)))
         else:
@@ -147,7 +151,7 @@ def _not_found(path: Path, content: _Content) -> ValueError:
     return ValueError(f"the images of {path} ({examples}) were not found. Pass their folder, with --masks {path}.")
 
 
-def _places(top: Path, path: Path) -> list[Path]:
+def _image_folders(top: Path, path: Path) -> list[Path]:
     """Where in `top` the images of an annotation file usually lie."""
     subset = stem(path.name).removeprefix("instances_")
     return [top / each for each in (subset, f"images/{subset}", "", "images", "data", "JPEGImages")]
@@ -155,16 +159,16 @@ def _places(top: Path, path: Path) -> list[Path]:
 
 def _beside(path: Path) -> list[Path]:
     is_apart = read_name(path.parent.name).has(GROUND_TRUTH_WORDS)
-    return _places(path.parent, path) + (_places(path.parent.parent, path) if is_apart else [])
+    return _image_folders(path.parent, path) + (_image_folders(path.parent.parent, path) if is_apart else [])
 
 
-def _images_of(content: _Content, places: list[Path], sole: bool = False) -> tuple[Path, list[str]] | None:
-    """The first place that has the most of a file's images, and their names there."""
+def _images_of(content: _Content, folders: list[Path], sole: bool = False) -> tuple[Path, list[str]] | None:
+    """The first folder that has the most of a file's images, and their names there."""
     written = [each.file_name.replace("\\", "/") for each in content.images]
-    places = [each for each in dict.fromkeys(places) if each.is_dir()]
+    folders = [each for each in dict.fromkeys(folders) if each.is_dir()]
     for names in (written, [each.rpartition("/")[2] for each in written]):  # Folders may be another machine's.
-        counts = [_count(place, names) for place in places]
-        best = [place for place, count in zip(places, counts, strict=True) if count == max(counts) > 0]
+        counts = [_count(folder, names) for folder in folders]
+        best = [folder for folder, count in zip(folders, counts, strict=True) if count == max(counts) > 0]
         if sole and len(best) > 1:
             raise ValueError(f"{listed(best)} all hold {names[0]}. Pass one of them, with its JSON file as --masks.")
         if best:
@@ -172,7 +176,7 @@ def _images_of(content: _Content, places: list[Path], sole: bool = False) -> tup
     return None
 
 
-def _count(place: Path, names: list[str]) -> int:
+def _count(candidate: Path, names: list[str]) -> int:
     """How many of these files are there. Listing a folder is quicker than asking for each."""
     by_folder = defaultdict(set)
     for name in names:
@@ -181,7 +185,7 @@ def _count(place: Path, names: list[str]) -> int:
     count = 0
     for folder, files in by_folder.items():
         with suppress(OSError):
-            count += len(files.intersection(map(composed, os.listdir(f"{place}/{folder}"))))  # noqa: PTH208
+            count += len(files.intersection(map(composed, os.listdir(f"{candidate}/{folder}"))))  # noqa: PTH208
     return count
 
 

@@ -55,7 +55,7 @@ def read(request: Request) -> Catalog:
     manifest = _Manifest(Catalog(request, request.root or scan(path.parent)), path, header, rows, request, usual)
     for line, row in rows:
         manifest.add(line, row)
-    manifest.catalog.has_truths = "mask" in manifest.places or bool(manifest.paired)
+    manifest.catalog.has_truths = "mask" in manifest.indices or bool(manifest.paired)
     return manifest.catalog.finish(Conventions("csv"), lambda _: f"images that {path.name} does not list")
 
 
@@ -71,35 +71,35 @@ def _names(value: Any) -> list[str]:
     return [value] if isinstance(value, str) else list(value)
 
 
-def _places(path: Path, header: list[str], columns: Columns, usual: dict[str, str]) -> dict[str, list[int]]:
+def _column_indices(path: Path, header: list[str], columns: Columns, usual: dict[str, str]) -> dict[str, list[int]]:
     """The columns of each role that has any."""
-    keys, places = [column_key(each) for each in header], {}
+    keys, indices = [column_key(each) for each in header], {}
     for role, names in columns.items():
         for name in _names(names):
             if keys.count(column_key(name)) != 1:
                 raise ValueError(f"{path} needs one column {name!r} for the {role}. It has {listed(header, 30)}.")
-        places[role] = [keys.index(column_key(name)) for name in _names(names)]
-    taken = {place for each in places.values() for place in each}
-    has_target = not places.keys().isdisjoint(_TARGETS)
+        indices[role] = [keys.index(column_key(name)) for name in _names(names)]
+    taken = {index for each in indices.values() for index in each}
+    has_target = not indices.keys().isdisjoint(_TARGETS)
     for role, names in usual.items():
-        if role not in places and not (has_target and role in _TARGETS):
-            places[role] = [place for place, key in enumerate(keys) if key in names.split() and place not in taken]
-        if len(places.get(role, ())) > 1 and not (role in columns and role in ("labels", "numbers")):
-            found = [header[place] for place in places[role]]
+        if role not in indices and not (has_target and role in _TARGETS):
+            indices[role] = [index for index, key in enumerate(keys) if key in names.split() and index not in taken]
+        if len(indices.get(role, ())) > 1 and not (role in columns and role in ("labels", "numbers")):
+            found = [header[index] for index in indices[role]]
             raise ValueError(f"{listed(found)} in {path} could each be the {role}. Pass --column {role}={found[0]}.")
-    places = {role: each for role, each in places.items() if each}
-    if len(targets := [role for role in _TARGETS if role in places]) > 1:
+    indices = {role: each for role, each in indices.items() if each}
+    if len(targets := [role for role in _TARGETS if role in indices]) > 1:
         raise ValueError(f"{path} gives both {' and '.join(targets)}. Name one, as in --column {targets[0]}=NAME.")
-    if "image" not in places:
+    if "image" not in indices:
         raise ValueError(f"{path} has no column left for the images. Name it with --column image=NAME.")
-    return places
+    return indices
 
 
-def _in_folders(catalog: Catalog, request: Request, places: dict[str, list[int]]) -> dict[str, FileSample]:
+def _in_folders(catalog: Catalog, request: Request, indices: dict[str, list[int]]) -> dict[str, FileSample]:
     """Each image's label map and class as the folders give them, for a manifest that has no column of masks."""
-    if "mask" in places and request.masks:
+    if "mask" in indices and request.masks:
         raise ValueError("the manifest has a column of masks, and --masks names others. Drop one of the two.")
-    if "mask" in places or not (request.masks or request.root or places.keys().isdisjoint(_TARGETS)):
+    if "mask" in indices or not (request.masks or request.root or indices.keys().isdisjoint(_TARGETS)):
         return {}
     start, samples = f"{catalog.root.location}/", []
     with nullcontext() if request.masks else suppress(ValueError):  # The folders need no layout of their own.
@@ -120,27 +120,27 @@ class _Manifest:
         usual: dict[str, str],
     ) -> None:
         self.catalog, self.file, self.header, self.depth = catalog, path.name, header, request.depth
-        self.places = _places(path, header, request.columns, usual)
-        plain, start = _in_folders(catalog, request, self.places), f"{catalog.root.location}/"
+        self.indices = _column_indices(path, header, request.columns, usual)
+        plain, start = _in_folders(catalog, request, self.indices), f"{catalog.root.location}/"
         self.paired = {image: each.truth.removeprefix(start) for image, each in plain.items() if each.truth}
         self.classes = {image: each.graph_class for image, each in plain.items()}
         for _, row in rows:
             row += [""] * (len(header) - len(row))  # Some writers drop the empty cells at a row's end.
-        numbers = [row[place] for _, row in rows for place in self.places.get("numbers", ())]
+        numbers = [row[index] for _, row in rows for index in self.indices.get("numbers", ())]
         self.decimal_commas = table.has_decimal_commas(numbers)
-        classes = [row[place] for _, row in rows for place in self.places.get("label", ())]
+        classes = [row[index] for _, row in rows for index in self.indices.get("label", ())]
         self.is_numbered = all(map(_WHOLE.fullmatch, filter(None, classes)))
-        if len(places := self.places.get("labels", [])) == 1:
-            cells = [row[places[0]] for _, row in rows]
+        if len(indices := self.indices.get("labels", [])) == 1:
+            cells = [row[indices[0]] for _, row in rows]
             spaced = next((each for each in cells if " " in each), None)
             if spaced and not any(map(table.SEPARATORS.search, cells)):
                 raise ValueError(
                     f"{spaced!r} in {path} may be one label or several. Put ; between labels, or for one class an "
-                    f"image pass --column label={header[places[0]]}."
+                    f"image pass --column label={header[indices[0]]}."
                 )
 
     def add(self, line: int, row: list[str]) -> None:
-        catalog, cells = self.catalog, {role: row[places[0]] for role, places in self.places.items()}
+        catalog, cells = self.catalog, {role: row[indices[0]] for role, indices in self.indices.items()}
         name = cells.get("name") or cells["image"] or f"line {line}"
         split = split_of(cells["split"]) or cells["split"].lower() or None if "split" in cells else None
         try:
@@ -165,9 +165,9 @@ class _Manifest:
         return path
 
     def _target(self, row: list[str], image: str) -> Any:
-        if (role := next((each for each in _TARGETS if each in self.places), None)) is None:
+        if (role := next((each for each in _TARGETS if each in self.indices), None)) is None:
             return self.classes.get(image)
-        cells = {self.header[place]: row[place] for place in self.places[role]}
+        cells = {self.header[index]: row[index] for index in self.indices[role]}
         if role == "numbers":
             return {column: table.as_number(cell, column, self.decimal_commas) for column, cell in cells.items()}
         if len(cells) > 1:

@@ -167,16 +167,16 @@ def _listed(catalog: Catalog, entry: str, file: Path, home: Path) -> set[str]:
     """The images of a folder or a list. Roboflow's paths start a folder too high, and others on another machine."""
     parts = [each for each in PureWindowsPath(entry).parts[bool(PureWindowsPath(entry).anchor) :] if each != ".."]
     tails = [parts[start:] for start in range(len(parts) or 1) if not start or parts[start:] != ["images"]]
-    places = (
+    candidates = (
         top.joinpath(*tail)
         for tail in tails
         for top in (home, file.parent)
         if top.is_relative_to(catalog.root.location)
     )
-    if (place := next((each for each in places if each.exists()), None)) is None:
+    if (found := next((each for each in candidates if each.exists()), None)) is None:
         catalog.unused[entry] = f"{file.name} names it, and it is not there."
         return set()
-    start = os.path.relpath(place, catalog.root.location).replace(os.sep, "/")
-    if place.is_dir():
+    start = os.path.relpath(found, catalog.root.location).replace(os.sep, "/")
+    if found.is_dir():
         return {path for path in catalog.images if start == "." or path.startswith(f"{start}/")}
-    return {path for line in read_lines(place) if (path := catalog.locate(line, start[: start.rfind("/") + 1]))}
+    return {path for line in read_lines(found) if (path := catalog.locate(line, start[: start.rfind("/") + 1]))}

@@ -65,8 +65,8 @@ def _histogram(
     counts = np.zeros((count, pixels.shape[1] * bins), np.int32)
     for pixel in range(len(labels)):
         for band in range(0 if labels[pixel] == OUTSIDE else pixels.shape[1]):
-            place = (pixels[pixel, band] - low[band]) * scale[band]
-            counts[labels[pixel], band * bins + (int(min(place, bins - 1)) if place > 0 else 0)] += 1
+            position = (pixels[pixel, band] - low[band]) * scale[band]
+            counts[labels[pixel], band * bins + (int(min(position, bins - 1)) if position > 0 else 0)] += 1
     return counts
 
 
@@ -115,10 +115,10 @@ def texture(regions: Regions) -> Computed:
     if len(regions.shape) != 2:
         raise ValueError("'texture' needs a 2-D image.")
     columns = {}
-    for place, magnitude in enumerate(log_gabor_maps(grey(regions))):
+    for index, magnitude in enumerate(log_gabor_maps(grey(regions))):
         mean = color_moments(regions.runs, magnitude[..., None], regions.area)[0]
         peak = magnitude.max() if regions.mask is None else magnitude[regions.mask].max()
-        columns[f"texture_{place // _ORIENTATIONS}_{place % _ORIENTATIONS}"] = mean / max(peak, 1e-4)
+        columns[f"texture_{index // _ORIENTATIONS}_{index % _ORIENTATIONS}"] = mean / max(peak, 1e-4)
     return np.concatenate(list(columns.values()), 1), list(columns)
 
 

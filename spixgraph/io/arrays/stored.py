@@ -74,8 +74,8 @@ def named_axes(names: Iterable[Any] | None) -> str | None:
 
 
 def spacing_by_axis(axes: str, steps: Sequence[Any], units: Sequence[Any] | None = None) -> tuple[float, ...] | None:
-    places = [axes.index(name) for name in "zyx" if name in axes]
-    return file_spacing([steps[place] for place in places], units and [units[place] for place in places])
+    indices = [axes.index(name) for name in "zyx" if name in axes]
+    return file_spacing([steps[index] for index in indices], units and [units[index] for index in indices])
 
 
 def could_be_image(shape: Sequence[int] | None, dtype: np.dtype) -> bool:

@@ -87,16 +87,16 @@ def _x_log_x(value: float) -> float:
 
 
 @kernel
-def _sink(gains: np.ndarray, edges: np.ndarray, size: int, place: int, gain: float, edge: int) -> None:
+def _sink(gains: np.ndarray, edges: np.ndarray, size: int, index: int, gain: float, edge: int) -> None:
     """Put an entry into a heap with four children a node, the highest gain on top."""
-    while 4 * place + 1 < size:
-        best = child = 4 * place + 1
+    while 4 * index + 1 < size:
+        best = child = 4 * index + 1
         for other in range(child + 1, min(child + 4, size)):
             best = other if gains[np.uint64(other)] > gains[np.uint64(best)] else best
         if gains[best] <= gain:
             break
-        gains[place], edges[place], place = gains[best], edges[best], best
-    gains[place], edges[place] = gain, edge
+        gains[index], edges[index], index = gains[best], edges[best], best
+    gains[index], edges[index] = gain, edge
 
 
 @kernel

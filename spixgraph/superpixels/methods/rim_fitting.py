@@ -37,8 +37,8 @@ class Fitted(NamedTuple):
         """A few clusters at a time, so that memory does not grow with their number."""
         best, labels = torch.full_like(self.hidden[0, 0], -torch.inf), torch.zeros_like(self.hidden[0, 0]).long()
         for start in range(0, len(self.network.scale), 64):
-            value, place = self.network.logits(self.hidden, slice(start, start + 64))[0].max(0)
-            best, labels = best.maximum(value), labels.where(value <= best, place + start)
+            value, index = self.network.logits(self.hidden, slice(start, start + 64))[0].max(0)
+            best, labels = best.maximum(value), labels.where(value <= best, index + start)
         return labels.numpy(force=True)
 
     @torch.no_grad()

@@ -19,7 +19,7 @@ class Variation(NamedTuple):
 
     size: Sequence[int]
     extent: np.ndarray  # The height and width that it shows, in the image's pixels.
-    place: np.ndarray  # Where that lies, from 0 at one end of each axis to 1 at the other.
+    offset: np.ndarray  # Where that lies, from 0 at one end of each axis to 1 at the other.
     zoom: float
     turn: float
     mirror: bool
@@ -29,7 +29,7 @@ class Variation(NamedTuple):
     def cut(self, array: np.ndarray, bands: bool = False) -> np.ndarray:
         """Its window of `[..., H, W]`, or with `bands` of `[..., H, W, C]`, with no value changed."""
         sides = np.clip(np.ceil(self.extent), 1, self.size).astype(int)
-        starts = (self.place * (self.size - sides + 1)).astype(int)
+        starts = (self.offset * (self.size - sides + 1)).astype(int)
         rows, columns = (slice(start, start + side) for start, side in zip(starts, sides, strict=True))
         window = array[..., rows, columns, :] if bands else array[..., rows, columns]
         window = np.flip(window, -1 - bands) if self.mirror else window
@@ -39,7 +39,7 @@ class Variation(NamedTuple):
         """`[2, 3]` for `affine_grid`: the same view with its turn, which may reach beyond the image."""
         reach, (cos, sin) = (self.extent / self.size)[::-1, None], (math.cos(self.turn), math.sin(self.turn))
         rotation = np.array([[cos, -sin], [sin, cos]]) * (-1 if self.mirror else 1, 1)
-        shift = (2 * self.place[::-1, None] - 1) * np.abs(1 - reach)
+        shift = (2 * self.offset[::-1, None] - 1) * np.abs(1 - reach)
         return torch.tensor(np.hstack([reach * rotation, shift]), dtype=torch.float32)
 
     def recolored(self, values: Tensor) -> Tensor:

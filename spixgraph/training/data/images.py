@@ -11,7 +11,7 @@ from spixgraph.core.picture import scattered
 from spixgraph.core.runs import encode
 from spixgraph.core.values import ValueRange
 from spixgraph.datasets.encoder import known_instances
-from spixgraph.datasets.labels import VOID, is_void
+from spixgraph.datasets.labels import VOID, BinaryMasks, is_void
 from spixgraph.datasets.palettes import Palette, Palettes, legend_of
 from spixgraph.datasets.samples import Reading, Sample
 from spixgraph.graph.recipe import Recipe
@@ -102,6 +102,7 @@ def survey_images(train: LabelledImages, val: LabelledImages) -> Survey:
     eight_bit = train.recipe.eight_bit or 2 * sum(each.image.dtype == np.uint8 for each in first) >= len(first)
     usual = None if eight_bit else ValueRange.usual([ValueRange.of(each.image, each.inside) for each in first])
     found, palettes, ranges, moments = dict[Any, str](), Palettes(), [], []
+    binary = BinaryMasks()
     for images in (train, val):
         for example in replace(images, recipe=replace(images.recipe, eight_bit=eight_bit)):
             labels: Any = _depths(example.truth) if images.depth else np.unique(encode(example.truth).label).tolist()
@@ -111,6 +112,7 @@ def survey_images(train: LabelledImages, val: LabelledImages) -> Survey:
                     example.name, labels, legend_of(example.palette, labels) if example.palette else None
                 )
                 conflict = None if images.reading.palette else conflict
+                binary.add(example.name, labels)
             if usual:
                 ranges.append(ValueRange.of(example.image, example.inside))
                 conflict = conflict or usual.mismatch(ranges[-1])
@@ -123,6 +125,8 @@ def survey_images(train: LabelledImages, val: LabelledImages) -> Survey:
                 moments.append((pixels.mean(0), pixels.var(0)))
     found.pop(IGNORED, None)
     ignore = train.ignore
+    if ignore is None and (doubt := binary.doubt()):
+        raise ValueError(doubt)
     if ignore is None and not train.depth and is_void(found):
         ignore = (VOID,)
         del found[VOID]

@@ -45,31 +45,31 @@ class ImageData:
     def for_scoring(self, held_out: Mapping[str, str]) -> list[Listed]:
         return [(each.name, each.split, each.stamp() if each.name in held_out else "") for each in self.source]
 
-    def is_photograph(self, place: int) -> bool:
+    def is_photograph(self, index: int) -> bool:
         try:
-            shape = next(islice(self.source, place, None)).load(self.encoder.reading).image.shape
+            shape = next(islice(self.source, index, None)).load(self.encoder.reading).image.shape
         except ValueError:  # The build names it, beside any other bad images.
             return not self.encoder.recipe.volume
         return len(shape) == 3 and shape[-1] in (1, 3)
 
-    def seed_grid_of(self, place: int) -> tuple[int, ...]:
-        sample = next(islice(self.source, place, None))
+    def seed_grid_of(self, index: int) -> tuple[int, ...]:
+        sample = next(islice(self.source, index, None))
         size, recipe = sample.load(self.encoder.reading).image.shape[:-1], with_spacing_of(sample, self.encoder.recipe)
         return seed_grid(size, recipe.n_segments, steps_of(recipe.spacing))
 
     def images(self, *parts: Sequence[int], by_class: bool) -> list[LabelledImages]:
-        wanted = {place for part in parts for place in part}
-        samples = {place: sample for place, sample in enumerate(self.source) if place in wanted}
+        wanted = {index for part in parts for index in part}
+        samples = {index: sample for index, sample in enumerate(self.source) if index in wanted}
         shared = self.encoder.recipe, self.encoder.reading, self.encoder.ignore, self.depth, not by_class
-        return [LabelledImages([samples[place] for place in part], *shared) for part in parts]
+        return [LabelledImages([samples[index] for index in part], *shared) for part in parts]
 
     def build(self, folder: Path, plan: Mapping[int, tuple[str, int]], seed: int, progress: bool) -> None:
-        """The graphs of the samples at these places, each with its split and its number of variants."""
+        """The graphs of the samples at these indices, each with its split and its number of variants."""
         build_source(_Chosen(self.source, plan, seed), folder, self.encoder, overwrite=True, progress=progress)
 
 
 class _Chosen:
-    """The samples at some places of a source, each with a split and its number of variants."""
+    """The samples at some indices of a source, each with a split and its number of variants."""
 
     def __init__(self, source: Source, plan: Mapping[int, tuple[str | None, int]], seed: int = 0) -> None:
         self.source, self.plan, self.seed = source, plan, seed
@@ -80,8 +80,8 @@ class _Chosen:
         return sum(count for _, count in self.plan.values())
 
     def __iter__(self) -> Iterator[Sample]:
-        for place, sample in enumerate(self.source):
-            split, count = self.plan.get(place, (None, 0))
+        for index, sample in enumerate(self.source):
+            split, count = self.plan.get(index, (None, 0))
             if count:
                 yield sample if sample.split == split else Variant(sample, split)
             yield from (Variant(sample, split, number, self.seed) for number in range(1, count))
@@ -108,5 +108,5 @@ def images_of(graphs: GraphData, encoder: Encoder, depth: bool) -> ImageData:
     )
     source = open_source(*folders, encoder.reading, False, dataset.layout, dataset.source_columns)
     splits = {item.name: item.split for item in graphs.items}
-    plan = {place: (splits[name], 1) for place, name in enumerate(source.names()) if name in splits}
+    plan = {index: (splits[name], 1) for index, name in enumerate(source.names()) if name in splits}
     return ImageData(_Chosen(source, plan), encoder)

@@ -22,9 +22,9 @@ from spixgraph.datasets.store import is_store
 from spixgraph.graph.recipe import RECORDED_FIELDS
 from spixgraph.graph.recipe_changes import recipe_changes
 from spixgraph.graph.targets import IGNORED
+from spixgraph.models.seeding import seeded
 from spixgraph.training.data.graph_list import GraphList, Item, whole_target
 from spixgraph.training.data.splits import Listed
-from spixgraph.training.seeding import seeded
 
 Graphs = GraphFolder | GraphList
 

@@ -12,7 +12,7 @@ _VALIDATION_SHARE = 0.15
 
 
 class Split(NamedTuple):
-    """Places in a list of samples. Samples of `test` are in neither part."""
+    """Indices in a list of samples. Samples of `test` are in neither part."""
 
     train: list[int]
     val: list[int]
@@ -37,7 +37,7 @@ def split_samples(samples: list[Listed], seed: int) -> Split:
 
 
 def scored_samples(samples: list[Listed], split: str | None, held_out: dict[str, str]) -> tuple[str, list[int]]:
-    """The name of the part that `evaluate` scores, and its places."""
+    """The name of the part that `evaluate` scores, and its indices."""
     present = {each for _, each, _ in samples if each}
     if split is None:
         split = next((each for each in ("test", "val") if each in present), None)

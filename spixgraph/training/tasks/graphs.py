@@ -87,8 +87,8 @@ class GraphTask(ClassTask, name="graphs"):
         return _class_scores(logits, targets) if kind == "class" else _label_scores(logits, targets)
 
     def _as_tensor(self, given: list[Any]) -> Tensor:
-        """Each graph's place among the model's classes, or its row of labels or numbers with NaN where unknown."""
-        ours, kind = {value: place for place, value in enumerate(self.record.classes)}, self.record.graph_target
+        """Each graph's index among the model's classes, or its row of labels or numbers with NaN where unknown."""
+        ours, kind = {value: index for index, value in enumerate(self.record.classes)}, self.record.graph_target
         for each in (each for each in given if each is not None):
             is_row = _kind(each) == "numbers" and all(value in (0, 1) or np.isnan(value) for value in each.values())
             if _kind(each) != kind and not (is_row and kind == "labels"):

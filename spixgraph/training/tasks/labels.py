@@ -41,15 +41,15 @@ def check_classes(labels: Sequence[int]) -> None:
 
 
 def classes_of(labels: np.ndarray, classes: Sequence[int], name: str) -> np.ndarray:
-    """Each label's place among the sorted `classes`, or `IGNORED`. `name` is the image that has them."""
-    place = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
+    """Each label's index among the sorted `classes`, or `IGNORED`. `name` is the image that has them."""
+    index = np.searchsorted(classes, labels).clip(max=len(classes) - 1)
     ignored = labels == IGNORED
-    if len(unknown := labels[(np.take(classes, place) != labels) & ~ignored]):
+    if len(unknown := labels[(np.take(classes, index) != labels) & ~ignored]):
         raise ValueError(
             f"{name} has label {unknown[0]}, which is outside the classes ({listed(classes)}). "
             f"If it means unlabelled, pass --ignore {unknown[0]} with the images."
         )
-    return np.where(ignored, IGNORED, place)
+    return np.where(ignored, IGNORED, index)
 
 
 def class_scores(confusions: Iterable[np.ndarray], classes: Sequence[int], names: Sequence[str] = ()) -> dict[str, Any]:

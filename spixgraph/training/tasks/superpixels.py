@@ -114,7 +114,7 @@ class SSNTask(PixelTask, name="ssn"):
     def _crop(self, index: int) -> tuple[Tensor, np.ndarray]:
         (picture, segments), random = self._load(index), np.random.default_rng(int(torch.randint(2**31, ())))
         drawn = self.train.augmentation(Augmentation(transpose=True)).draw(picture.shape[:2], self.crop)
-        variations = [drawn._replace(place=place) for place in random.random((3, 2))]
+        variations = [drawn._replace(offset=offset) for offset in random.random((3, 2))]
         middles = [each.cut(segments[0])[4:-4:4, 4:-4:4] for each in variations]
         variety = np.array([1 + (each != each[len(each) // 2, len(each) // 2]).sum() for each in middles])
         variation = variations[random.choice(3, p=variety / variety.sum())]
