@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from weakref import WeakSet
@@ -112,14 +112,22 @@ class GraphFolder(Dataset):
         self.folder, self.pixels = Path(folder).absolute(), pixels
         self._connections = _Connections(self.folder)
         try:
-            with explained(self.folder):
-                store = self._connections.get()
-                store.sql.execute("BEGIN")  # One view of the file, though a build may start meanwhile.
+            with explained(self.folder), self._one_view() as store:
                 self._open(store, split)
-                store.sql.rollback()
         except BaseException:
             self.close()
             raise
+
+    @contextmanager
+    def _one_view(self) -> Iterator[Store]:
+        """The file as it is now, though a build may start meanwhile. SQLite then locks it once for all reads."""
+        with explained(self.folder):
+            store = self._connections.get()
+            store.sql.execute("BEGIN")
+        try:
+            yield store
+        finally:
+            store.sql.rollback()
 
     def _open(self, store: Store, split: str | None) -> None:
         summary, self._sources, self._order = store.get("summary"), store.get("sources"), store.get("order")
@@ -214,6 +222,11 @@ class GraphFolder(Dataset):
         graph._store._origin = self._shared, row.split, row.record.details.get("values"), row.graph_class
         return graph
 
+    def __getitems__(self, indices: list[int]) -> list[Any]:
+        # What torch's loaders ask for. A transform may be slow, and must not keep a build waiting.
+        with nullcontext() if self.transform else self._one_view():
+            return [self[index] for index in indices]
+
     def loader(self, batch_size: int = 1, shuffle: bool = False, **options: object) -> torch.utils.data.DataLoader:
         """The batches of PyG's `DataLoader`, which takes the same arguments, but sooner with pixel maps.
 
@@ -233,7 +246,8 @@ class GraphFolder(Dataset):
         return torch.utils.data.DataLoader(indices, batch_size, shuffle, collate_fn=self._batch, **others)
 
     def _batch(self, indices: list[int]) -> Any:
-        graphs, lengths, _ = zip(*map(self._read, indices), strict=True)
+        with self._one_view():
+            graphs, lengths, _ = zip(*map(self._read, indices), strict=True)
         batch = Batch.from_data_list([RegionGraph.from_arrays(values) for values in graphs])
         batch.pixel_index = torch.from_numpy(paint_pixels(np.concatenate(lengths), batch.pixel_index.numpy()))
         sizes = batch.image_size.prod(1)
