@@ -15,6 +15,7 @@ from scipy.io import savemat
 import spixgraph as sg
 from spixgraph.datasets import GraphFolder
 from spixgraph.datasets.layouts import open_layout
+from spixgraph.datasets.layouts.rle import painted
 from spixgraph.datasets.samples import Reading, content_stamp, mark
 
 IMAGE, TRUTH = scene(0)
@@ -312,6 +313,11 @@ class TestCoco:
             "assert 'torch' not in sys.modules"
         )
         subprocess.run([sys.executable, "-c", code, write(tmp_path / "a.json", coco("a.png"))], check=True)
+
+
+def test_painting_keeps_large_labels_and_object_numbers():
+    classes, instances = painted((2, 1), [(np.array([1, 1]), 70_000, 40_000)])
+    assert (classes.tolist(), instances.tolist()) == ([[0], [70_000]], [[0], [40_000]])
 
 
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):

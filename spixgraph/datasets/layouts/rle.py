@@ -14,7 +14,8 @@ def decompressed(text: bytes) -> np.ndarray:
 
 def painted(shape: tuple[int, int], objects: list[tuple[np.ndarray, int, int]]) -> tuple[np.ndarray, np.ndarray]:
     """The maps of classes and of instances, from each object's lengths, label and id. The last is on top."""
-    classes, instances = np.zeros(shape, np.int32), np.zeros(shape, np.int32)
+    is_narrow = all(abs(value) < 2**15 for _, *values in objects for value in values)  # It saves a tenth of a build.
+    classes, instances = (np.zeros(shape, np.int16 if is_narrow else np.int32) for _ in range(2))
     for lengths, label, number in objects:
         _paint(lengths, label, number, classes, instances)
     return classes, instances
