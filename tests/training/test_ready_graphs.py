@@ -151,6 +151,17 @@ def test_nodes_need_no_edge_labels(dataset, tmp_path):
     assert train("nodes", with_transform(dataset, T.AddSelfLoops("edge_attr")), tmp_path)["history"]
 
 
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_transform_may_add_a_sparse_tensor_but_must_return_a_graph(dataset, tmp_path):
+    sparse = with_transform(dataset, T.ToSparseTensor(attr=None, remove_edge_index=False))
+    assert (
+        train("nodes", list(sparse), tmp_path / "list")["history"]
+        == train("nodes", sparse, tmp_path / "folder")["history"]
+    )
+    with pytest.raises(ValueError, match="returns a tuple"):
+        train("nodes", with_transform(dataset, lambda graph: (graph, 1)), tmp_path / "pairs")
+
+
 def test_the_recipe_of_a_dataset_may_be_stated(tmp_path):
     dataset = built(tmp_path / "graphs", half=True)
     assert train("nodes", dataset, tmp_path / "same", recipe=dataset.recipe)["recipe"]["half"]

@@ -100,7 +100,7 @@ class GraphList:
         def stamp(index: int, item: Item) -> str:
             if item.stamp:
                 return f"{item.stamp} {transforms[id(item.owner)]}"
-            return digest({key: array_digest(to_numpy(each)) for key, each in self[index].items() if is_tensor(each)})
+            return digest({key: array_digest(each) for key, each in dense_arrays(self[index]).items()})
 
         return [(item.name, item.split, stamp(index, item)) for index, item in enumerate(self.items)]
 
@@ -194,6 +194,10 @@ class GraphList:
 
 
 _TABLES = "x", "edge_attr"
+
+
+def dense_arrays(graph: Data) -> dict[str, np.ndarray]:
+    return {key: to_numpy(each) for key, each in graph.items() if is_tensor(each) and each.layout == torch.strided}
 
 
 def whole_target(graph: Data) -> np.ndarray:

@@ -12,7 +12,7 @@ import torch
 from torch.utils.data import ConcatDataset, Subset
 from torch_geometric.data import Data
 
-from spixgraph.core.arrays import is_tensor, to_numpy
+from spixgraph.core.arrays import to_numpy
 from spixgraph.core.fingerprint import array_digest, describe, digest
 from spixgraph.core.lazy import cached_property
 from spixgraph.datasets.encoder import Encoder
@@ -23,7 +23,7 @@ from spixgraph.graph.recipe import RECORDED_FIELDS
 from spixgraph.graph.recipe_changes import recipe_changes
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.seeding import seeded
-from spixgraph.training.data.graph_list import GraphList, Item, whole_target
+from spixgraph.training.data.graph_list import GraphList, Item, dense_arrays, whole_target
 from spixgraph.training.data.splits import Listed
 
 Graphs = GraphFolder | GraphList
@@ -160,7 +160,9 @@ def _changes_inputs(dataset: GraphFolder) -> bool:
     """Whether a model needs its transform too. One that varies the values at random is an augmentation."""
 
     def inputs(graph: Data) -> dict[str, np.ndarray]:
-        return {key: to_numpy(each) for key, each in graph.items() if is_tensor(each) and key not in _TARGETS}
+        if not isinstance(graph, Data):
+            raise ValueError(f"the dataset's transform returns a {type(graph).__name__}. It must return the graph.")
+        return {key: each for key, each in dense_arrays(graph).items() if key not in _TARGETS}
 
     stored = dataset.get(dataset.indices()[0])
     with seeded(torch.device("cpu"), 0):
