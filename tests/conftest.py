@@ -24,6 +24,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    if config.getoption("--every-kernel") and any(Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi")):
+        raise pytest.UsageError("--every-kernel needs an empty NUMBA_CACHE_DIR.")
     # In the environment, so that the programs which tests start have it too.
     os.environ["SPIXGRAPH_DEVICE"] = config.getoption("--device")
     try:
@@ -43,7 +45,6 @@ def every_kernel_is_reached(request):
     if not request.config.getoption("--every-kernel"):
         yield
         return
-    assert not any(Path(os.environ["NUMBA_CACHE_DIR"]).rglob("*.nbi")), "NUMBA_CACHE_DIR must be empty"
     yield
     for module in pkgutil.walk_packages(sg.__path__, "spixgraph."):
         if module.name != "spixgraph.__main__":
