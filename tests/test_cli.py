@@ -129,7 +129,8 @@ def test_a_georeferenced_image_gives_georeferenced_results(segment, tmp_path, mo
     with rasterio.open(tmp_path / "out/scene.tif") as file:
         labels = file.read(1, masked=True)
     np.testing.assert_array_equal(labels.mask, image[..., 0] == 0)
-    _, _, shapes, (label, area) = pyogrio.raw.read(tmp_path / "out/scene.gpkg", columns=["label", "area"])
+    about, _, shapes, columns = pyogrio.raw.read(tmp_path / "out/scene.gpkg")
+    label, area = (columns[about["fields"].tolist().index(name)] for name in ("label", "area"))
     pairs = zip(shapely.from_wkb(shapes), label.tolist(), strict=True)
     np.testing.assert_array_equal(rasterize(pairs, labels.shape, -1, transform=PLACES["turned"][1]), labels.data)
     assert area.min() >= 150
