@@ -2,24 +2,23 @@
 
 import copy
 import json
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple, Self
-from weakref import WeakSet
+from typing import Any, Self
 
 import numpy as np
 import torch
 from safetensors import SafetensorError
-from torch_geometric.data import Batch, Data, Dataset
+from torch_geometric.data import Batch, Dataset
 from torch_geometric.loader import DataLoader
 from torch_geometric.utils import cumsum
 
 from spixgraph.core.overlap import Overlap, ignored_labels
 from spixgraph.core.values import ValueRange
+from spixgraph.datasets.connections import Connections, built_again
 from spixgraph.datasets.labels import without
+from spixgraph.datasets.origin import SHARED, target_row
 from spixgraph.datasets.records import decode_graph, decode_overlaps, decode_pixels, paint_pixels
 from spixgraph.datasets.schema import Schema
 from spixgraph.datasets.store import Row, Store, damaged, damaged_graph, explained, order_checksum, unfinished
@@ -31,38 +30,6 @@ from spixgraph.io.files import PathLike
 
 # Beyond this, the labels name objects and not classes, and a dense table of shares would dwarf the graph.
 MOST_CLASSES_WITH_SHARES = 1024
-
-_SHARED = (
-    *("settings", "node_classes", "label_names", "palette", "ignored"),
-    *("graph_target", "graph_classes", "graph_class_values"),
-)
-
-
-class _Connections:
-    """A store for each thread. One that came through a fork must not be used."""
-
-    def __init__(self, folder: Path, identity: str | None = None) -> None:
-        self.folder, self.identity = folder, identity
-        self._own, self._all = threading.local(), WeakSet[Store]()
-
-    def get(self) -> Store:
-        by_process: dict[Any, Store] = vars(self._own)
-        if (process := os.getpid()) not in by_process:
-            store = Store(self.folder)
-            self._all.add(store)
-            identity = store.get("identity")
-            if self.identity not in (None, identity):
-                raise _built_again(self.folder)
-            self.identity, by_process[process] = identity, store
-        return by_process[process]
-
-    def close(self) -> None:
-        for store in list(self._all):
-            store.close()
-        self._own = threading.local()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Connections, (self.folder, self.identity)
 
 
 class GraphFolder(Dataset):
@@ -110,7 +77,7 @@ class GraphFolder(Dataset):
     ) -> None:
         super().__init__(transform=transform)
         self.folder, self.pixels = Path(folder).absolute(), pixels
-        self._connections = _Connections(self.folder)
+        self._connections = Connections(self.folder)
         try:
             with explained(self.folder), self._one_view() as store:
                 self._open(store, split)
@@ -172,7 +139,7 @@ class GraphFolder(Dataset):
         self._node_class_of = {label: index for index, label in enumerate(classes)}
         # Labels that `build` was told to ignore are not stored at all.
         self._hidden = set(ignored) - set(ignored_labels(self.settings["ignore"]) or ())
-        self._shared = {name: getattr(self, name) for name in _SHARED}
+        self._shared = {name: getattr(self, name) for name in SHARED}
 
     @property
     def recipe(self) -> Recipe:
@@ -387,7 +354,7 @@ class GraphFolder(Dataset):
                 return row
             if store.version > 1 and store.get("summary") and store.get("order") == self._order:
                 raise damaged(self.folder, f"graph {idx} is missing")
-        raise _built_again(self.folder)
+        raise built_again(self.folder)
 
     @contextmanager
     def _decoding(self, idx: int, tables: tuple[str, ...]) -> Iterator[Row]:
@@ -396,28 +363,3 @@ class GraphFolder(Dataset):
             yield row
         except (SafetensorError, ValueError, LookupError, TypeError) as error:
             raise damaged_graph(self.folder, row.name, error) from error
-
-
-class Origin(NamedTuple):
-    """What a graph remembers of the dataset that it was read from."""
-
-    dataset: dict[str, Any]  # Those attributes of the `GraphFolder` that say what its graphs mean.
-    split: str | None
-    values: list[Any] | None
-    graph_class: str  # As JSON.
-
-    @classmethod
-    def of(cls, graph: Data) -> "Origin | None":
-        stored = getattr(graph, "_origin", None)  # A plain tuple, so that a saved graph needs no class of ours for it.
-        return stored and cls(*stored)
-
-
-def target_row(given: list[str] | dict[str, float] | None, names: Sequence[str]) -> list[float]:
-    """A graph's labels or numbers, with NaN where unknown."""
-    if isinstance(given, list):
-        return [float(name in given) for name in names]
-    return [(given or {}).get(name, np.nan) for name in names]
-
-
-def _built_again(folder: Path) -> ValueError:
-    return ValueError(f"{folder} was built again after it was opened. Open it again.")

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Unpack
 
 import numpy as np
 
 from spixgraph.core.arrays import as_band_numbers, as_count, size_text
-from spixgraph.core.fingerprint import describe
 from spixgraph.core.picture import to_uint8
 from spixgraph.core.runs import OUTSIDE, Runs, neighbour_offsets
 from spixgraph.core.spacing import as_spacing, steps_of
@@ -20,15 +17,14 @@ from spixgraph.core.values import ValueRange, as_bounds
 from spixgraph.graph import features
 from spixgraph.graph.adjacency import parse_edges
 from spixgraph.graph.columns import Columns
-from spixgraph.graph.recipe_changes import has_shared_scale
+from spixgraph.graph.recipe_records import recorded, restored
 from spixgraph.graph.regions import Regions
 from spixgraph.graph.slots import grid_for, match_slots
 from spixgraph.io.containers import own_spacing
 from spixgraph.io.inputs import ImageLike, LabelsLike, load_labels, load_masked
-from spixgraph.models.backbone_files import backbone_digest
 from spixgraph.models.image_networks import ImageNetworks
 from spixgraph.superpixels.kernels.connect import connect_by_seed
-from spixgraph.superpixels.method import given_pieces, weights_digest
+from spixgraph.superpixels.method import given_pieces
 from spixgraph.superpixels.registry import resolve_method
 from spixgraph.superpixels.seeds import masked_count, seed_grid
 
@@ -187,17 +183,8 @@ class Recipe:
 
     @property
     def has_histogram(self) -> bool:
-        return any(isinstance(spec, str) and "histogram" in spec.split(":") for spec in self._features)
-
-    @property
-    def _features(self) -> tuple[Spec, ...]:
-        return *self.node_features, *self.edge_features
-
-    @property
-    def _models(self) -> list[str]:
-        """The names or folders of the models behind its features."""
-        models = {found[1] for spec in self._features if (found := re.search(_MODEL_FEATURE, str(spec)))}
-        return sorted(models - {"gradient"})
+        specs = *self.node_features, *self.edge_features
+        return any(isinstance(spec, str) and "histogram" in spec.split(":") for spec in specs)
 
     def __call__(
         self, image: ImageLike, mask: LabelsLike | None = None, *, superpixels: LabelsLike | None = None
@@ -372,19 +359,7 @@ class Recipe:
         Returns:
             What datasets and models record.
         """
-        versions = {"method": resolve_method(self.method).version_with(self.method_options)}
-        for kind, specs in (("node", self.node_features), ("edge", self.edge_features)):
-            named = [spec for spec in specs if isinstance(spec, str)]
-            versions |= {spec.partition(":")[0]: features.parse(kind, spec)[0].version for spec in named}
-        backbones = {found[1] for spec in self._features if (found := re.search("backbone:([^@]+)", str(spec)))}
-        weights = {name: backbone_digest(name, self.backbone_folder) for name in sorted(backbones)}
-        weights |= {name: weights_digest(name) for name in self._models}
-        record = {name: describe(getattr(self, name)) for name in RECORDED_FIELDS}
-        if self.spacing is None and self.file_spacing == "ignore":  # As it was recorded before there was a spacing.
-            del record["spacing"]
-        if self.shared_scale:
-            record["shared_scale"] = True
-        return record | {"versions": versions, "weights": weights}
+        return recorded(self)
 
     @classmethod
     def from_dict(cls, record: Mapping[str, Any], **changes: Unpack[RecipeFields]) -> Recipe:
@@ -399,40 +374,7 @@ class Recipe:
         Returns:
             The recipe.
         """
-        record = {**record, **{name: None for name in changes if name == "pre_transform"}}
-        for spec in (record["method"], *record["node_features"], *record["edge_features"], record.get("pre_transform")):
-            if isinstance(spec, dict):
-                raise ValueError(
-                    f"the recipe uses your function {spec['function']}, and no file holds code. "
-                    "In Python, pass the same Recipe again as recipe=, or a transform as pre_transform=."
-                )
-        fields = {name: record[name] for name in RECORDED_FIELDS if name in record}
-        fields["file_spacing"] = "use" if "spacing" in record else "ignore"
-        fields["shared_scale"] = has_shared_scale(record)
-        recipe = cls(**{**fields, **changes})
-        digests = {name: found for name, found in record.get("weights", {}).items() if name in recipe._models}
-        if "weights" in record and not changes.keys() & {"method", "method_options"}:
-            _, has_model, found = str(record["versions"]["method"]).partition("+")
-            digests |= {recipe.method_options["model"]: found} if has_model else {}
-        for name in digests.keys() - (recipe.loaded or {}).keys():
-            _check_weights(name, digests[name])
-        return recipe
-
-
-def _check_weights(model: str, recorded: str) -> None:
-    try:
-        found = weights_digest(model)
-    except FileNotFoundError:
-        raise FileNotFoundError(
-            f"the recipe uses the model {model}, and there is none at {Path(model).absolute()}. Copy "
-            "or link it there, or work in the folder where the recipe was recorded. A recipe that names its model by "
-            "an absolute path works from any folder."
-        ) from None
-    if found != recorded:
-        raise ValueError(
-            f"the model {model} has other weights than the recipe recorded ({recorded} -> {found}), and would give "
-            "other graphs. Put back the weights that it was made with, or pass a new Recipe as recipe=."
-        )
+        return restored(cls, record, changes)
 
 
 def refine_recipe(model: str) -> Recipe:
@@ -450,12 +392,6 @@ def pixel_map(labels: np.ndarray, masked: bool) -> dict[str, np.ndarray]:
     return {"pixel_index": flat[inside], "pixel_mask": inside}
 
 
-_MODEL_FEATURE = "^(?:distance:)?(?:embedding|embedding_distance|contour|contour_rate):(.+)"
-RECORDED_FIELDS = (
-    *("n_segments", "method", "method_options", "connectivity", "edges"),
-    *("node_features", "edge_features", "slots", "grid_shape", "volume", "bands", "eight_bit"),
-    *("histogram_range", "pre_transform", "spacing"),
-)
 _DINO = "backbone:vit_small_patch14_dinov2.lvd142m"
 _NAMED = {
     "default": Recipe(),

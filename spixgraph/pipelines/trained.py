@@ -14,8 +14,9 @@ from spixgraph.core.lazy import cached_property
 from spixgraph.core.spacing import steps_of
 from spixgraph.core.values import ValueRange
 from spixgraph.graph.columns import Columns
-from spixgraph.graph.recipe import RECORDED_FIELDS, Recipe
+from spixgraph.graph.recipe import Recipe
 from spixgraph.graph.recipe_changes import has_shared_scale, recipe_changes
+from spixgraph.graph.recipe_records import RECORDED_FIELDS
 from spixgraph.io.files import PathLike
 from spixgraph.models.folder import SHIPPED, find_model
 from spixgraph.models.loading import load_network

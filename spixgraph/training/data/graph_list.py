@@ -14,7 +14,7 @@ from spixgraph.core.fingerprint import array_digest, describe, digest
 from spixgraph.core.lazy import cached_property
 from spixgraph.core.overlap import Overlap
 from spixgraph.core.values import ValueRange
-from spixgraph.datasets.graph_folder import Origin
+from spixgraph.datasets.origin import Origin
 from spixgraph.datasets.records import Record
 from spixgraph.datasets.summary import Moments
 from spixgraph.graph.columns import Columns

@@ -16,11 +16,12 @@ from spixgraph.core.arrays import to_numpy
 from spixgraph.core.fingerprint import array_digest, describe, digest
 from spixgraph.core.lazy import cached_property
 from spixgraph.datasets.encoder import Encoder
-from spixgraph.datasets.graph_folder import GraphFolder, Origin, target_row
+from spixgraph.datasets.graph_folder import GraphFolder
 from spixgraph.datasets.naming import split_of
+from spixgraph.datasets.origin import Origin, target_row
 from spixgraph.datasets.store import is_store
-from spixgraph.graph.recipe import RECORDED_FIELDS
 from spixgraph.graph.recipe_changes import recipe_changes
+from spixgraph.graph.recipe_records import RECORDED_FIELDS
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.seeding import seeded
 from spixgraph.training.data.graph_list import GraphList, Item, dense_arrays, whole_target

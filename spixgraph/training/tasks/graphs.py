@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from spixgraph.core.arrays import listed
-from spixgraph.datasets.graph_folder import target_row
+from spixgraph.datasets.origin import target_row
 from spixgraph.graph.targets import IGNORED
 from spixgraph.models.on_batches import checked_logits
 from spixgraph.models.own_networks import NetworkFactory
